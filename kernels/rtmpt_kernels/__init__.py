@@ -1,0 +1,11 @@
+"""Array-only numerics of RT-MPT models: arrays in, arrays out, JAX and NumPy alone.
+
+``layout``      which exponential terms make up each category's density
+``terms``       those terms and their weights (the fast closed form)
+``stable``      one path by a method that never cancels
+``likelihood``  the exact density: the closed form, repaired by ``stable`` where it cancels
+``force``       the approximate gradient that steers HMC
+``packing``     trials into tiles (for ``likelihood``) and quadrature nodes (for ``force``)
+``latent``      the Gibbs sampler's per-trial draws
+``paths``       the public functions of a single path
+"""

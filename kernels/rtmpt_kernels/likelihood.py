@@ -1,0 +1,96 @@
+"""The exact joint density of category and time (Klauer & Kellen 2018, Equation 4), in float64.
+
+Every trial goes through the closed form together with a bound on its rounding error. The few whose
+bound is too wide are gathered and done again by ``stable``, so no other trial pays for them.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import log_ndtr
+from jaxtyping import Array, Float, Int
+
+from rtmpt_kernels import stable, terms
+from rtmpt_kernels.fusion import stored
+from rtmpt_kernels.layout import PAD, Layout, Parameters
+from rtmpt_kernels.packing import Tiles
+
+_MOST_CANCELLATION = 1e6  # leaves a relative error near 1e-9
+_REPAIR_BATCH = 8
+
+
+def path_values(
+    function: Callable[..., Array],
+    layout: Layout,
+    parameters: Parameters,
+    cell: Int[Array, ""],
+    rt: Float[Array, ""],
+) -> Float[Array, " member"]:
+    """A function of ``stable`` plus the log probability, for each path to one cell's category."""
+    category, unit = jnp.divmod(cell, len(parameters.motor_sd))
+    paths = jnp.asarray(layout.category_paths)[:, category]
+    times = jnp.asarray(layout.edge_time)[:, paths]
+    rates = parameters.rate[times, unit]
+    values = jax.vmap(function, (None, 1, 1, None, None))(
+        rt,
+        rates,
+        (times != PAD) & (rates != jnp.inf),
+        parameters.motor_mean[category, unit],
+        parameters.motor_sd[unit],
+    )
+    return jnp.where(paths != PAD, values + parameters.path_log_probability[paths, unit], -jnp.inf)
+
+
+def _closed_form(
+    layout: Layout, parameters: Parameters, tiles: Tiles
+) -> Float[Array, "width tile"]:
+    """The log density, or NaN where rounding may have spoilt it."""
+    a = terms.slot_rates(layout, parameters.rate, parameters.motor_sd)
+    probability = jnp.exp(parameters.path_log_probability)
+    edges = terms.edge_weights(layout, a, probability)
+    weights, direct = terms.collect(layout, edges, probability)
+    bounds, _ = terms.collect(layout, jnp.abs(edges), probability)
+    sd = jnp.broadcast_to(parameters.motor_sd, direct.shape)
+    z0 = -parameters.motor_mean / sd
+    offset = jnp.where(z0 <= 0, jnp.log(sd * terms.ROOT_TWO_PI) + log_ndtr(-z0), jnp.nan)
+
+    def by_tile(values: Array) -> Array:
+        rows = stored(values.reshape(-1, direct.size))
+        rows = rows.at[:, tiles.cell].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return rows.reshape(*values.shape[:-2], 1, len(tiles.cell))
+
+    a, weights, bounds, direct, precision, z0, offset, cut = stored(
+        jax.tree.map(
+            by_tile, (a, weights, bounds, direct, 1 / sd, z0, offset, terms.truncation(a, z0))
+        )
+    )
+    parts = terms.terms(stored(tiles.rt * precision + z0), z0, a, cut, layout.orders)
+    untimed = direct * parts.gaussian
+    density = stored(terms.weighted_sum(weights, parts.value) + untimed)
+    magnitude = terms.weighted_sum(bounds, parts.magnitude) + untimed
+    sound = (density * _MOST_CANCELLATION > magnitude) & (density > 1e-250)
+    return jnp.where(sound, stored(jnp.log(density)) + parts.shift - offset, jnp.nan)
+
+
+def log_density(layout: Layout, parameters: Parameters, tiles: Tiles) -> Float[Array, "width tile"]:
+    """The log density of each trial, per second, and 0 for padding."""
+    values = stored(jnp.where(tiles.real, _closed_form(layout, parameters, tiles), 0)).ravel()
+    rt = tiles.rt.ravel()
+
+    def one(place: Array) -> Array:
+        cell = tiles.cell[place % len(tiles.cell)]
+        return jax.nn.logsumexp(
+            path_values(stable.log_density, layout, parameters, cell, rt[place])
+        )
+
+    def repair_batch(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        values, done = carry
+        places = jnp.searchsorted(hard_so_far, done + 1 + jnp.arange(_REPAIR_BATCH))
+        return values.at[places].set(jax.vmap(one)(places), mode="drop"), done + _REPAIR_BATCH
+
+    hard = ~jnp.isfinite(values)
+    hard_so_far = jnp.cumsum(hard, dtype=jnp.int32)
+    count = hard_so_far[-1]
+    values, _ = jax.lax.while_loop(lambda c: c[1] < count, repair_batch, (values, jnp.int32(0)))
+    return values.reshape(tiles.rt.shape)

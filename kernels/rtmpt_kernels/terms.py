@@ -1,0 +1,134 @@
+"""A category's density in closed form, as a weighted sum of ex-Gaussian terms.
+
+This is Equation 3 of Klauer & Kellen (2018), regrouped by rate and extended to repeated times.
+Time is measured in motor SDs: ``z = (rt - mean) / sd``, ``z0 = -mean / sd`` is where the motor
+time is truncated, and ``a = rate * sd``. The term of order r is
+
+    I_r(a) = integral from 0 to z - z0 of  s^r / r!  exp(-a s - (z - s)^2 / 2)  ds.
+
+The sum cancels when two rates on a path are close, so callers must watch its magnitude.
+"""
+
+import math
+from functools import reduce
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from rtmpt_kernels.fusion import stored, total
+from rtmpt_kernels.layout import PAD, Layout
+from rtmpt_kernels.mills import mills_ratio
+
+ROOT_TWO_PI = math.sqrt(2 * math.pi)
+
+
+def slot_rates(
+    layout: Layout, rate: Float[Array, "time unit"], motor_sd: Float[Array, " unit"]
+) -> Float[Array, "slot category unit"]:
+    """Each slot's ``a``. Padding gets distinct fast rates, which have no weight."""
+    filler = 1e3 * 2.0 ** np.arange(len(layout.slot_time))[:, None, None]
+    real = (layout.slot_time != PAD)[..., None]
+    return jnp.where(real, rate[layout.slot_time.clip(0)] * motor_sd, filler.astype(rate.dtype))
+
+
+def _edge_cells(layout: Layout) -> np.ndarray:
+    return layout.edge_slot.clip(0) * layout.categories + layout.path_category
+
+
+def edge_weights(
+    layout: Layout, a: Float[Array, "slot category unit"], probability: Float[Array, "path unit"]
+) -> Float[Array, "depth path unit"]:
+    """The partial fractions of each path's Laplace transform, times the path's probability."""
+    real = layout.edge_time != PAD
+    own = stored(a.reshape(-1, a.shape[-1])[_edge_cells(layout)])
+    # The Taylor series of prod_j a_j / (a_j - own + x) over the path's other times, in x.
+    series = [jnp.where(real[..., None], probability, 0)]
+    series += [jnp.zeros_like(own)] * (layout.orders - 1)
+    for j in range(layout.depth):
+        other = (real[j] & real & (layout.edge_time[j] != layout.edge_time))[..., None]
+        inverse = 1 / jnp.where(other, own[j] - own, 1)
+        for power in range(layout.orders):
+            lower = jnp.where(other, series[power - 1], 0) if power else 0
+            series[power] = (series[power] - lower) * inverse
+        series = [term * jnp.where(real[j, :, None], own[j], 1) for term in series]
+    repeats = (layout.edge_time[:, None] == layout.edge_time).sum(1)
+    wanted = (repeats - 1 - layout.edge_order)[..., None]
+    return total([jnp.where(wanted == power, term, 0) for power, term in enumerate(series)])
+
+
+def collect(
+    layout: Layout, edges: Float[Array, "depth path unit"], probability: Float[Array, "path unit"]
+) -> tuple[Float[Array, "order slot category unit"], Float[Array, "category unit"]]:
+    """Add up the edges' weights by term, and the probabilities of paths that take no time."""
+    shape = (layout.orders, *layout.slot_time.shape)
+    term = layout.edge_order * layout.slot_time.size + _edge_cells(layout)
+    units = probability.shape[-1]
+    weights = jnp.zeros((math.prod(shape), units), edges.dtype).at[term].add(edges)
+    untimed = np.flatnonzero(layout.edge_time[0] == PAD)
+    direct = jnp.zeros((layout.categories, units), edges.dtype)
+    direct = direct.at[layout.path_category[untimed]].add(probability[untimed])
+    return weights.reshape(*shape, units), direct
+
+
+class Truncation(NamedTuple):
+    """The factors by which truncating the motor time enters a term; they depend on no trial."""
+
+    rising: Float[Array, "slot ..."]
+    falling: Float[Array, "slot ..."]
+    edge: Float[Array, "slot ..."]
+
+
+def truncation(a: Float[Array, "slot ..."], z0: Float[Array, "..."]) -> Truncation:
+    """Valid for a non-negative motor mean."""
+    u = jnp.abs(a - z0)
+    ratio, edge = mills_ratio(u), jnp.exp(-u * u / 2)
+    return Truncation(ratio, ROOT_TWO_PI - ratio * edge, edge)
+
+
+class Terms(NamedTuple):
+    """Everything is divided by ``exp(shift)``, so that tails do not underflow."""
+
+    shift: Float[Array, "..."]
+    gaussian: Float[Array, "..."]
+    """The integrand at s = 0."""
+    boundary: Float[Array, "slot ..."]
+    """The integrand's exponential at s = z - z0."""
+    value: list[Float[Array, "slot ..."]]
+    """I_r, by order."""
+    magnitude: list[Float[Array, "slot ..."]]
+    """What I_r would be had nothing cancelled: the scale of its rounding error."""
+
+
+def terms(
+    z: Float[Array, "..."],
+    z0: Float[Array, "..."],
+    a: Float[Array, "slot ..."],
+    cut: Truncation,
+    orders: int,
+) -> Terms:
+    """The terms of orders below ``orders``, by one Mills ratio, one exp and a recurrence."""
+    slowest = reduce(jnp.minimum, list(a))
+    shift = jnp.where(z > slowest, slowest * (slowest / 2 - z), -z * z / 2)
+    shift = stored(shift)
+    gaussian = stored(jnp.exp(-z * z / 2 - shift))
+    length, past = z - z0, z > a
+    exponential = jnp.exp(jnp.where(past, a * (a / 2 - z), -z0 * z0 / 2 - a * length) - shift)
+    exponential = stored(exponential)
+    first = exponential * jnp.where(past, cut.falling, cut.rising)
+    second = stored(gaussian * mills_ratio(jnp.abs(z - a)))
+    boundary = exponential * jnp.where(past, cut.edge, 1)
+    value = [gaussian, jnp.where(past, first - second, second - first)]
+    magnitude = [gaussian, first + second]
+    for r in range(orders - 1):
+        end = boundary * length**r / math.factorial(r)
+        value.append(((z - a) * value[-1] + value[-2] - end) / (r + 1))
+        magnitude.append((jnp.abs(z - a) * magnitude[-1] + magnitude[-2] + end) / (r + 1))
+    return Terms(shift, gaussian, boundary, value[1:], magnitude[1:])
+
+
+def weighted_sum(
+    weights: Float[Array, "order slot ..."], values: list[Float[Array, "slot ..."]]
+) -> Float[Array, "..."]:
+    return total(total([weight * values[r] for r, weight in enumerate(weights)]))

@@ -1,0 +1,38 @@
+"""Reading users' text files, and writing files so that a kill never leaves half of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rtmpt_jax.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def checked_path(path: PathLike, most_bytes: int) -> Path:
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if path.stat().st_size > most_bytes:
+        raise InputError(f"{path} is larger than the limit of {most_bytes / 1e6:g} MB.")
+    return path
+
+
+def read_text(path: PathLike, most_bytes: int) -> str:
+    try:
+        return checked_path(path, most_bytes).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from error
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary file that takes the place of ``path`` once it is written whole."""
+    path = Path(path)
+    temporary = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

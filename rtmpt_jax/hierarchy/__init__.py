@@ -1,0 +1,1 @@
+"""Priors and the population layer: means by group, and correlated person effects."""

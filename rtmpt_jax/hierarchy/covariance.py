@@ -1,0 +1,124 @@
+"""The scaled inverse-Wishart prior on person effects (Klauer & Kellen 2018, section 2.3.2).
+
+The covariance is diag(xi) Q diag(xi), with Q inverse Wishart and each xi normal. It is held as its
+SDs and the Bartlett factor B, where inverse(Q) = B'B and B is lower triangular. The data then bear
+on the SDs directly, and the entries of B are independent a priori. The sign of xi changes nothing,
+so xi is kept positive under a folded prior. Independent blocks share one block-diagonal B.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+Vector = Float[Array, " parameter"]
+Matrix = Float[Array, "parameter parameter"]
+Entries = Float[Array, " entry"]
+
+
+class CovariancePrior(NamedTuple):
+    scale_mean: Vector
+    scale_sd: Vector
+    df: Vector
+    """The degrees of freedom of the parameter's block."""
+
+
+def log_scale_prior(prior: CovariancePrior, xi: Vector) -> Vector:
+    precision = prior.scale_sd**-2
+    fold = jax.nn.softplus(-2 * xi * prior.scale_mean * precision)
+    return fold - (xi - prior.scale_mean) ** 2 * precision / 2
+
+
+def invert_lower(matrix: Matrix) -> Matrix:
+    return solve_triangular(matrix, jnp.eye(len(matrix), dtype=matrix.dtype), lower=True)
+
+
+@dataclass(frozen=True)
+class Covariance:
+    blocks: tuple[int, ...]
+
+    @cached_property
+    def same_block(self) -> Bool[np.ndarray, "parameter parameter"]:
+        block = np.repeat(np.arange(len(self.blocks)), self.blocks)
+        return block[:, None] == block
+
+    @cached_property
+    def _below(self) -> tuple[np.ndarray, ...]:
+        return np.nonzero(np.tril(self.same_block, -1))
+
+    @property
+    def size(self) -> int:
+        return sum(self.blocks)
+
+    @property
+    def entries(self) -> int:
+        """The free entries of B: the logs of its diagonal, then those below it."""
+        return self.size + len(self._below[0])
+
+    @property
+    def _later(self) -> Int[np.ndarray, " parameter"]:
+        return np.triu(self.same_block, 1).sum(1)
+
+    def _bartlett(self, entries: Entries) -> Matrix:
+        index = np.full((self.size, self.size), -1)
+        index[self._below] = np.arange(self.size, self.entries)
+        below = jnp.where(index >= 0, entries[index.clip(0)], 0)
+        return jnp.where(np.eye(self.size, dtype=bool), jnp.exp(entries[: self.size]), below)
+
+    def factor(self, sd: Vector, entries: Entries) -> tuple[Matrix, Vector]:
+        """The covariance's Cholesky factor, and xi."""
+        root = invert_lower(self._bartlett(entries))
+        xi = sd * jax.lax.rsqrt((root**2).sum(1))
+        return xi[:, None] * root, xi
+
+    def from_factor(self, factor: Matrix, xi: Vector) -> tuple[Vector, Entries]:
+        """The inverse of `factor`."""
+        bartlett = invert_lower(factor) * xi
+        entries = jnp.concatenate([jnp.log(jnp.diag(bartlett)), bartlett[self._below]])
+        return jnp.linalg.norm(factor, axis=1), entries
+
+    def log_prior(
+        self, prior: CovariancePrior, sd: Vector, entries: Entries, xi: Vector
+    ) -> Float[Array, ""]:
+        """The density of the SDs and the entries, up to a constant."""
+        log_diagonal, below = entries[: self.size], entries[self.size :]
+        chi = (prior.df - self._later) * log_diagonal - jnp.exp(2 * log_diagonal) / 2
+        return (chi + log_scale_prior(prior, xi) + jnp.log(xi / sd)).sum() - (below**2).sum() / 2
+
+    def _draw_entries(self, key: PRNGKeyArray, df: Vector) -> Entries:
+        diagonal, below = jax.random.split(key)
+        chi_squared = 2 * jax.random.gamma(diagonal, (df - self._later) / 2)
+        normal = jax.random.normal(below, (self.entries - self.size,))
+        return jnp.concatenate([jnp.log(chi_squared) / 2, normal])
+
+    def draw_prior(self, key: PRNGKeyArray, prior: CovariancePrior) -> tuple[Matrix, Vector]:
+        scale_key, key = jax.random.split(key)
+        xi = jnp.abs(prior.scale_mean + prior.scale_sd * jax.random.normal(scale_key, (self.size,)))
+        return xi[:, None] * invert_lower(self._bartlett(self._draw_entries(key, prior.df))), xi
+
+    def draw_given_effects(
+        self,
+        key: PRNGKeyArray,
+        prior: CovariancePrior,
+        xi: Vector,
+        effects: Float[Array, "parameter person"],
+    ) -> tuple[Matrix, Vector]:
+        """Draw the covariance given xi, which is inverse Wishart, and then xi given it.
+
+        Given the covariance, xi_j has density xi^df exp(-xi^2 precision_jj / 2) times its prior:
+        the first part is the proposal, and the prior decides on acceptance.
+        """
+        wishart_key, xi_key, accept_key = jax.random.split(key, 3)
+        scatter = jnp.where(self.same_block, effects @ effects.T, 0) + jnp.diag(xi**2)
+        bartlett = self._bartlett(self._draw_entries(wishart_key, prior.df + effects.shape[1]))
+        factor = jnp.linalg.cholesky(scatter) @ invert_lower(bartlett)
+        precision = (invert_lower(factor) ** 2).sum(0)
+        proposal = jnp.sqrt(2 * jax.random.gamma(xi_key, (prior.df + 1) / 2) / precision)
+        gain = log_scale_prior(prior, proposal) - log_scale_prior(prior, xi)
+        accept = -jax.random.exponential(accept_key, xi.shape) < gain
+        return factor, jnp.where(accept, proposal, xi)

@@ -1,0 +1,167 @@
+"""Blocked Gibbs sampling with data augmentation (Klauer & Kellen 2018, section 3 and appendix).
+
+A sweep draws each trial's path, process times and probit variates, for the edges on its path only.
+Given these the likelihood is a product over people and parameters, with a few sufficient
+statistics. The person block follows, and then the population twice: centred, with people held
+still, and non-centred, with people carried along.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from rtmpt_jax.family import Scalar
+from rtmpt_jax.hierarchy import conditionals
+from rtmpt_jax.hierarchy.population import Persons, draw_given_persons
+from rtmpt_jax.process.posterior import ProcessData, ProcessPosterior, State
+from rtmpt_jax.samplers.chain import CHUNK, Chain, Draws, Tuning
+from rtmpt_kernels import latent as latent_draws
+from rtmpt_kernels.fusion import stored, total
+from rtmpt_kernels.latent import Latent
+from rtmpt_kernels.layout import PAD
+from rtmpt_kernels.mills import log_normal_cdfs
+
+SWEEPS = 20  # to an iteration, which makes it worth about one HMC trajectory
+_SETTLING = 50  # updates of the latent data before the first sweep
+
+
+class Statistics(NamedTuple):
+    """The count and sum of each parameter's latent variates, and the motor times' squares."""
+
+    count: Persons
+    sum: Persons
+    squares: Float[Array, " person"]
+
+
+def _update_latent(
+    family: ProcessPosterior, key: PRNGKeyArray, state: State, latent: Latent, data: ProcessData
+) -> Latent:
+    parameters = stored(family.kernel_parameters(state.population.person, state.log_motor_sd))
+    return latent_draws.update(key, family.lowered.layout, parameters, *data.trials, latent)
+
+
+def _statistics(
+    family: ProcessPosterior, key: PRNGKeyArray, state: State, latent: Latent, data: ProcessData
+) -> Statistics:
+    """Draw the probit variates (Albert & Chib 1993), and add up all variates."""
+    lowered, trials, persons = family.lowered, data.trials, family.shape.persons
+    size, first_motor = family.covariance.size, family.covariance.blocks[0]
+    process = jnp.asarray(lowered.edge_process)[:, latent.path]
+    sign = jnp.where(jnp.asarray(lowered.edge_plus)[:, latent.path], 1.0, -1.0)
+    probit = stored(state.population.person[process, trials.person])
+    u = latent_draws.uniform(key, probit.shape)
+    variate = probit - sign * latent_draws.normal_below(stored(sign * probit), u)
+
+    time = jnp.asarray(lowered.layout.edge_time)[:, latent.path]
+    motor = trials.rt - total(latent.times)
+    parameter = jnp.concatenate(
+        [
+            jnp.where(process != PAD, process, size),
+            jnp.where(time != PAD, time + len(family.model.free_probabilities), size),
+            first_motor + jnp.asarray(lowered.category_response)[trials.category][None],
+        ]
+    )
+    cell = stored(parameter * persons + trials.person).ravel()
+    values = stored(jnp.concatenate([variate, latent.times, motor[None]])).ravel()
+    count, sums = (
+        jax.ops.segment_sum(x, cell, size * persons).reshape(size, persons)
+        for x in (jnp.ones_like(values), values)
+    )
+    return Statistics(count, sums, jax.ops.segment_sum(motor**2, trials.person, persons))
+
+
+def _complete_log_likelihood(
+    family: ProcessPosterior, statistics: Statistics, log_motor_sd: Array
+) -> Callable[[Array, Array], Array]:
+    """A function of parameter indices and their values, with one term for each person."""
+    first_rate, first_motor = len(family.model.free_probabilities), family.covariance.blocks[0]
+    sd = jnp.exp(log_motor_sd)
+
+    def terms(parameter: Int[Array, "..."], x: Float[Array, "... person"]) -> Array:
+        count, sums, kind = statistics.count[parameter], statistics.sum[parameter], parameter[..., None]
+        normal = sums * x - count * x * x / 2
+        motor = normal / sd**2 - count * log_normal_cdfs(x / sd)[0]
+        exponential = count * x - sums * jnp.exp(x)
+        return jnp.where(kind < first_rate, normal, jnp.where(kind < first_motor, exponential, motor))
+
+    return terms
+
+
+def _update_motor_sds(
+    family: ProcessPosterior,
+    key: PRNGKeyArray,
+    state: State,
+    statistics: Statistics,
+    data: ProcessData,
+) -> State:
+    sd_key, omega_key = jax.random.split(key)
+    prior = data.prior
+    mean, count, sums = (
+        family.split(x)[2] for x in (state.population.person, statistics.count, statistics.sum)
+    )
+    squares = statistics.squares + total(count * mean**2 - 2 * sums * mean)
+    squares += prior.variance_df * jnp.exp(2 * state.log_omega)
+
+    def log_conditional(log_sd: Array) -> Array:
+        truncation = total(count * log_normal_cdfs(mean * jnp.exp(-log_sd))[0])
+        gaussian = (total(count) + prior.variance_df) * log_sd + squares * jnp.exp(-2 * log_sd) / 2
+        return -gaussian - truncation
+
+    log_sd = conditionals.newton_metropolis(sd_key, log_conditional, state.log_motor_sd)
+    shape = prior.omega_shape + len(log_sd) * prior.variance_df / 2
+    rate = prior.omega_rate + prior.variance_df / 2 * jnp.exp(-2 * log_sd).sum()
+    return State(state.population, log_sd, jnp.log(jax.random.gamma(omega_key, shape) / rate) / 2)
+
+
+def sweep(
+    family: ProcessPosterior, key: PRNGKeyArray, state: State, latent: Latent, data: ProcessData
+) -> tuple[State, Latent]:
+    keys = jax.random.split(key, 6)
+    prior, design = data.prior.population, data.design
+    latent = stored(_update_latent(family, keys[0], state, latent, data))
+    statistics = _statistics(family, keys[1], state, latent, data)
+    terms = _complete_log_likelihood(family, statistics, state.log_motor_sd)
+    population = conditionals.update_persons(keys[2], terms, design, state.population)
+    population = draw_given_persons(keys[3], family.covariance, prior, design, population)
+    population = conditionals.carry_persons(keys[4], terms, prior, design, population)
+    state = state._replace(population=population)
+    return _update_motor_sds(family, keys[5], state, statistics, data), latent
+
+
+def advance(
+    family: ProcessPosterior,
+    key: PRNGKeyArray,
+    chain: Chain,
+    tuning: Tuning,
+    thin: Int[Array, ""],
+    adapt: Scalar,
+    data: ProcessData,
+) -> tuple[Chain, Draws, Scalar]:
+    """A `Sampler`, with nothing to tune."""
+    start_key, key = jax.random.split(key)
+    state, sweeps = family.state(chain.position, data), thin * SWEEPS
+    if chain.latent:
+        latent = Latent(*chain.latent)
+    else:
+        layout = family.lowered.layout
+        path = jnp.asarray(layout.category_paths[0])[data.trials.category]
+        latent = jax.lax.fori_loop(
+            0,
+            _SETTLING,
+            lambda i, old: _update_latent(family, jax.random.fold_in(start_key, i), state, old, data),
+            Latent(path, jnp.zeros((layout.depth, len(path)))),
+        )
+
+    def draw(carry: tuple[State, Latent], key: PRNGKeyArray) -> tuple[tuple[State, Latent], Array]:
+        carry = jax.lax.fori_loop(
+            0, sweeps, lambda i, old: sweep(family, jax.random.fold_in(key, i), *old, data), carry
+        )
+        return carry, family.position(carry[0], data)
+
+    (_, latent), positions = jax.lax.scan(draw, (state, latent), jax.random.split(key, CHUNK))
+    counts = jnp.zeros(CHUNK, jnp.int32), jnp.full(CHUNK, sweeps, jnp.int32)
+    draws = Draws(positions.astype(jnp.float32), jnp.ones(CHUNK), *counts)
+    return Chain(positions[-1], jnp.float64(-jnp.inf), tuple(latent)), draws, tuning.step_size

@@ -1,0 +1,69 @@
+"""The samplers' pure steps, bound to one posterior, one device and one stream of keys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from rtmpt_jax.family import Data, Family
+from rtmpt_jax.samplers.chain import Chain, Draws, Sampler, Tuning
+from rtmpt_jax.samplers.device import Device, Lane, Step, key_for
+from rtmpt_jax.samplers.metric import METRIC_DRAWS, Metric, estimate_metric
+
+History = Float[Array, "draw coordinate"]
+
+
+def joined(parts: Sequence[Any], axis: int = 0) -> Any:
+    """Concatenate like pytrees, wherever their arrays live."""
+
+    def join(*arrays: Any) -> Any:
+        return (jnp if isinstance(arrays[0], jax.Array) else np).concatenate(arrays, axis)
+
+    return jax.tree.map(join, *parts)
+
+
+@dataclass
+class Engine:
+    family: Family
+    data: Data
+    device: Device
+    seed: tuple[int, ...]
+    calls: int = field(default=0)
+    """The seed, this count and a lane's index make the lane's key."""
+
+    def random(self, step: Step, lanes: Sequence[Lane]) -> list[Any]:
+        """``step(family, key, *lane, data)`` for each lane."""
+        self.calls += 1
+        keyed = [(key_for(*self.seed, self.calls, i), *lane, self.data) for i, lane in enumerate(lanes)]
+        return self.device.map(step, self.family, keyed)
+
+    def metrics(self, histories: Sequence[History], probes: int) -> list[Metric]:
+        """A metric for each history, with the curvature averaged over ``probes`` draws."""
+        lanes = [
+            (
+                history[np.linspace(0, len(history) - 1, METRIC_DRAWS).round().astype(int)],
+                np.float64(min(len(history), METRIC_DRAWS)),
+                np.int64(METRIC_DRAWS // probes),
+                self.data,
+            )
+            for history in histories
+        ]
+        return self.device.map(estimate_metric, self.family, lanes)
+
+    def advance(
+        self,
+        sampler: Sampler,
+        chains: Sequence[Chain],
+        tunings: Sequence[Tuning],
+        thin: int = 1,
+        adapt: float = 0.0,
+    ) -> tuple[list[Chain], list[Draws], list[float]]:
+        """One chunk of each chain: the chains, their draws and their step sizes."""
+        settings = np.int64(thin), np.float64(adapt)
+        lanes = [(*pair, *settings) for pair in zip(chains, tunings, strict=True)]
+        results = self.random(sampler, lanes)
+        return [r[0] for r in results], [r[1] for r in results], [float(r[2]) for r in results]

@@ -1,0 +1,137 @@
+"""A linear map that makes a hierarchical posterior roughly round.
+
+The map is block triangular. Joint coordinates get a dense block. Each person gets a block from the
+average curvature, and follows the joint coordinates by regression, which centres each effect as far
+as the person's data call for. Curvature comes from differences of the force, so a few draws do.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from rtmpt_jax.family import Data, Family, Position, Scalar
+from rtmpt_kernels.fusion import stored, total
+
+METRIC_DRAWS = 320
+_DIFFERENCE = 0.01
+_LEAST_CURVATURE = 0.5  # half that of a standard normal prior
+
+
+class Metric(NamedTuple):
+    centre: Position
+    joint: Float[Array, "coordinate joint"]
+    loose: Float[Array, " loose"]
+    blocks: Float[Array, "block block person"]
+    """Symmetric."""
+    log_volume: Scalar
+    widest: Scalar
+    """The largest posterior SD that remains among the joint coordinates."""
+
+    def _rest(self, vector: Position) -> list[Array]:
+        joint = self.joint.shape[1]
+        loose, person = jnp.split(vector[joint:], [len(self.loose)])
+        person = person.reshape(self.blocks.shape[1:])
+        return [self.loose * loose, stored(total(self.blocks * person[:, None])).ravel()]
+
+    def colour(self, white: Position) -> Position:
+        """A displacement in round coordinates, as a displacement of the position."""
+        head = white[: self.joint.shape[1]]
+        return self.joint @ head + jnp.concatenate([jnp.zeros_like(head), *self._rest(white)])
+
+    def pull_back(self, force: Position) -> Position:
+        """The transpose of `colour`."""
+        return jnp.concatenate([force @ self.joint, *self._rest(force)])
+
+    def whiten(self, displacement: Position) -> Position:
+        """The inverse of `colour`."""
+        size = self.joint.shape[1]
+        joint = self.joint.astype(displacement.dtype)
+        head = jnp.linalg.solve(joint[:size], displacement[:size])
+        blocks = jnp.linalg.inv(self.blocks.T.astype(displacement.dtype)).T
+        inverse = self._replace(loose=1 / self.loose.astype(displacement.dtype), blocks=blocks)
+        return jnp.concatenate([head, *inverse._rest(displacement - joint @ head)])
+
+
+def _probe(
+    family: Family, draws: Float[Array, "draw coordinate"], every: Int[Array, ""], data: Data
+) -> tuple[Float[Array, "draw coordinate"], Float[Array, "direction coordinate"]]:
+    """The force at each draw, and rows of the negative Hessian averaged over some of them.
+
+    There is a row for each joint coordinate, and one for each block coordinate moved in all people
+    at once.
+    """
+    sizes = family.dimensions
+    rows = sizes.joint + sizes.block
+    row_of = jnp.concatenate(
+        [
+            jnp.arange(sizes.joint),
+            jnp.full(sizes.loose, -1),
+            jnp.repeat(sizes.joint + jnp.arange(sizes.block), sizes.persons),
+        ]
+    )
+
+    def at_draw(sums: Array, numbered: tuple[Array, Array]) -> tuple[Array, Array]:
+        index, draw = numbered
+        probed = index % every == 0
+        step = _DIFFERENCE * (1 - 2 * (index // every % 2))
+
+        def along(row: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            force = family.force(stored(draw + step * (row_of == row)), data)
+            force = jnp.where(jnp.isfinite(force), force, 0)
+            return carry[0].at[row].add(probed * force / step), force
+
+        return jax.lax.fori_loop(jnp.where(probed, 0, rows), rows + 1, along, (sums, draw))
+
+    start = jnp.zeros((rows + 1, sizes.size))
+    sums, forces = jax.lax.scan(at_draw, start, (jnp.arange(len(draws)), draws))
+    return forces, (sums[-1] - sums[:-1]) / -(-len(draws) // every)
+
+
+def _compose(vectors: Array, values: Array) -> Array:
+    return (vectors * values[..., None, :]) @ jnp.swapaxes(vectors, -1, -2)
+
+
+def estimate_metric(
+    family: Family,
+    draws: Float[Array, "draw coordinate"],
+    distinct: Scalar,
+    every: Int[Array, ""],
+    data: Data,
+) -> Metric:
+    """From ``draws``, of which ``distinct`` differ; curvature is probed at every ``every``-th."""
+    _, joint, loose, block, persons = family.dimensions
+    draws = draws.astype(float)
+    forces, curvature = _probe(family, draws, every, data)
+    by_person = curvature[:, joint + loose :].reshape(-1, block, persons)
+
+    values, vectors = jnp.linalg.eigh(by_person[joint:].T)
+    values = jnp.maximum(values, _LEAST_CURVATURE)
+    follow = -jnp.einsum("pij,gjp->ipg", _compose(vectors, 1 / values), by_person[:joint])
+    follow = jnp.pad(follow.reshape(-1, joint), ((loose, 0), (0, 0)))
+
+    # Elsewhere the variance is the geometric mean of the draws' and of the inverse of the force's:
+    # the first says how far there is to go, the second how small a step must be.
+    stiffness = (forces[:, joint : joint + loose] ** 2).mean(0) + 0.1
+    spread = jnp.maximum(draws[:, joint : joint + loose].var(0), 1 / stiffness)
+    loose_scale = (spread / stiffness) ** 0.25
+
+    def shrunk(rows: Array) -> Array:
+        matrix, weight = rows.T @ rows / len(rows), joint / (joint + distinct)
+        return (1 - weight) * matrix + weight * jnp.diag(jnp.diag(matrix) + 1e-10)
+
+    root = jnp.linalg.cholesky(shrunk(forces[:, :joint] + forces[:, joint:] @ follow))
+    centre = draws.mean(0)
+    ratio, axes = jnp.linalg.eigh(root.T @ shrunk((draws - centre)[:, :joint]) @ root)
+    stretch = jnp.maximum(ratio, 1) ** 0.25
+    dense = jax.scipy.linalg.solve_triangular(root.T, axes * stretch)
+    log_volume = jnp.log(stretch / jnp.diag(root)).sum() + jnp.log(loose_scale).sum()
+    return Metric(
+        centre=centre,
+        joint=jnp.concatenate([dense, follow @ dense]).astype(jnp.float32),
+        loose=loose_scale.astype(jnp.float32),
+        blocks=_compose(vectors, values**-0.5).T.astype(jnp.float32),
+        log_volume=log_volume - jnp.log(values).sum() / 2,
+        widest=stretch.max(),
+    )

@@ -1,0 +1,165 @@
+"""Warm-up: find the posterior's modes, weigh them, and tune four chains in each credible one."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.sparse.csgraph import connected_components
+from scipy.special import softmax
+
+from rtmpt_jax.samplers import hmc
+from rtmpt_jax.samplers.chain import Chain, Tuning
+from rtmpt_jax.samplers.engine import Engine, History, joined
+from rtmpt_jax.samplers.evidence import Evidence, anneal
+from rtmpt_jax.samplers.metric import Metric
+from rtmpt_jax.samplers.search import climb
+
+CHAINS = 4
+STARTS = 16
+LEAST_MASS = 0.01
+_SAME_OPTIMUM = 0.35  # in every population mean, on its link scale
+_SEPARATION = 2.5  # in the sum of two chains' SDs, for some population mean
+_STAGES = (100, 400, 1600)  # of annealing; later rounds are for modes still in doubt
+_DURATION = 2.0  # of a trajectory, in the widest posterior SD
+
+
+class Explorer(NamedTuple):
+    """A warmed-up chain, with its recent draws."""
+
+    chain: Chain
+    history: History
+    step_size: float
+
+
+class Mode(NamedTuple):
+    chains: list[Chain]
+    tuning: Tuning
+    evidence: Evidence
+
+
+def masses(evidences: Sequence[Evidence]) -> Float[np.ndarray, " mode"]:
+    return softmax([evidence.estimate for evidence in evidences])
+
+
+def _tuning(metric: Metric, step_size: float, reach: float) -> Tuning:
+    duration: Any = np.float64(_DURATION * reach * float(metric.widest))
+    size: Any = np.float64(step_size)
+    return Tuning(metric, size, duration)
+
+
+def _components(linked: np.ndarray) -> list[list[int]]:
+    count, label = connected_components(linked, directed=False)
+    return [np.flatnonzero(label == group).tolist() for group in range(count)]
+
+
+def overlapping(engine: Engine, histories: Sequence[History]) -> list[list[int]]:
+    """Group the histories that no population mean separates."""
+    means = [history[:, : engine.family.dimensions.means] for history in histories]
+    centre, sd = np.array([m.mean(0) for m in means]), np.array([m.std(0) for m in means])
+    gap = np.abs(centre[:, None] - centre)
+    return _components((gap <= _SEPARATION * (sd[:, None] + sd)).all(-1))
+
+
+def _search(engine: Engine) -> list[History]:
+    """Draws about each distinct optimum, and about further starts until there are four."""
+    found = engine.random(climb, [()] * STARTS)
+    centres = np.array([draws[:, : engine.family.dimensions.means].mean(0) for draws in found])
+    usable = np.flatnonzero(np.isfinite(centres).all(1))
+    if not len(usable):
+        raise FloatingPointError("No starting point has a finite posterior density.")
+    chosen: list[int] = []
+    for start in usable:
+        if all(np.abs(centres[start] - centres[other]).max() > _SAME_OPTIMUM for other in chosen):
+            chosen.append(start)
+    chosen += [start for start in usable if start not in chosen][: max(0, CHAINS - len(chosen))]
+    return [found[start] for start in chosen]
+
+
+def explore(engine: Engine, report: Callable[[str], None]) -> list[Explorer]:
+    """Search from dispersed starts, and warm up a chain of its own from each find."""
+    report("Searching for modes")
+    histories = _search(engine)
+    unknown: Any = np.float64(-np.inf)
+    chains = [Chain(history[0].astype(np.float64), unknown) for history in histories]
+    sizes = [0.1] * len(chains)
+    report("Warming up")
+    for chunks in (1, 2):
+        metrics, recent = engine.metrics(histories, probes=4 * chunks), []
+        for chunk in range(chunks):
+            tunings = [_tuning(m, size, 0.5) for m, size in zip(metrics, sizes, strict=True)]
+            chains, draws, sizes = engine.advance(hmc.advance, chains, tunings, adapt=0.4**chunk)
+            recent.append([part.position for part in draws])
+        histories = joined(recent)
+    explorers = list(map(Explorer, chains, histories, sizes))
+    moving = [e for e in explorers if np.isfinite(e.chain.log_density)]
+    if not moving:
+        raise FloatingPointError("No chain found a finite posterior density.")
+    return moving
+
+
+def _pool(
+    engine: Engine, groups: list[list[Explorer]], reach: float, chunks: int
+) -> list[Mode]:
+    """Give each group four chains, with one metric and one step size."""
+    metrics = engine.metrics([joined([e.history for e in group]) for group in groups], probes=32)
+    sizes = np.array([np.median([explorer.step_size for explorer in group]) for group in groups])
+    # Spread the picks, so that a group found in several places keeps chains in each.
+    ordered = [sorted(group, key=lambda e: float(e.history[:, 0].mean())) for group in groups]
+    chains = [
+        group[round(place)].chain._replace(latent=())
+        for group in ordered
+        for place in np.linspace(0, len(group) - 1, CHAINS)
+    ]
+    for chunk in range(chunks):
+        tunings = [_tuning(m, size, reach) for m, size in zip(metrics, sizes, strict=True)]
+        each = [tuning for tuning in tunings for _ in range(CHAINS)]
+        chains, _, adapted = engine.advance(hmc.advance, chains, each, adapt=0.5 ** (chunk + 1))
+        sizes = np.exp(np.log(adapted).reshape(-1, CHAINS).mean(1))
+    return [
+        Mode(chains[i * CHAINS : (i + 1) * CHAINS], _tuning(m, sizes[i], reach), Evidence(0.0, 0.0))
+        for i, m in enumerate(metrics)
+    ]
+
+
+def _weigh(engine: Engine, modes: list[Mode]) -> list[Mode]:
+    """Estimate each mode's mass, the more precisely the more it may matter."""
+    modes, in_doubt = list(modes), list(range(len(modes)))
+    for stages in _STAGES:
+        lanes = [
+            (chain.position, np.bool_(upward), np.int64(stages), modes[i].tuning)
+            for i in in_doubt
+            for upward in (True, False)
+            for chain in modes[i].chains
+        ]
+        runs = np.array(engine.random(anneal, lanes)).reshape(-1, 2, CHAINS)
+        for i, (up, down) in zip(in_doubt, np.nan_to_num(runs, nan=-1e30, neginf=-1e30), strict=True):
+            modes[i] = modes[i]._replace(evidence=Evidence.from_runs(up, down))
+        estimate, error = np.array([mode.evidence for mode in modes]).T
+        bar = (estimate - error).max() + np.log(LEAST_MASS)
+        in_doubt = [i for i in in_doubt if estimate[i] + error[i] > bar]
+        if len(in_doubt) < 2 or error[in_doubt].max() < 0.2:
+            break
+    return sorted(modes, key=lambda mode: -mode.evidence.estimate)
+
+
+def settle(
+    engine: Engine, explorers: list[Explorer], reach: float, report: Callable[[str], None]
+) -> tuple[list[Mode], list[Mode]]:
+    """The credible modes, heaviest first and ready to sample, and the negligible ones.
+
+    ``reach`` multiplies the length of trajectories.
+    """
+    members = overlapping(engine, [explorer.history for explorer in explorers])
+    groups = [[explorers[i] for i in group] for group in members]
+    # Chains that are copies of one explorer need longer to forget each other.
+    modes = _pool(engine, groups, reach, 1 if min(map(len, groups)) >= CHAINS else 2)
+    if len(modes) > 1:
+        report(f"Weighing {len(modes)} candidate modes")
+        modes = _weigh(engine, modes)
+    estimate, error = np.array([mode.evidence for mode in modes]).T
+    credible = estimate + error >= estimate[0] + np.log(LEAST_MASS)
+    return (
+        [mode for mode, keep in zip(modes, credible, strict=True) if keep],
+        [mode for mode, keep in zip(modes, credible, strict=True) if not keep],
+    )

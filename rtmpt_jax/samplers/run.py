@@ -1,0 +1,180 @@
+"""The run loop: sample in chunks until the goal is met or the budget is spent.
+
+A `Run` is the whole state, and `proceed` makes the next one, so a run can stop and resume between
+any two chunks and give the same draws.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from rtmpt_jax.samplers import hmc, modes
+from rtmpt_jax.samplers.chain import CHUNK, Draws, Sampler
+from rtmpt_jax.samplers.engine import Engine, joined
+from rtmpt_jax.samplers.evidence import Evidence
+from rtmpt_jax.samplers.modes import CHAINS, Explorer, Mode
+
+CHECK_EVERY = 250  # draws
+MOST_DRAWS = 1000  # kept for each chain; beyond this the run thins
+_POOR_ESS = 0.03  # for each iteration; below this the draws so far are better used as warm-up
+_RETUNINGS = 3
+_REACH_GROWTH = 2.5
+
+Positions = Float[Array, "chain draw coordinate"]
+
+
+class Verdict(NamedTuple):
+    met: bool
+    least_ess: float
+    """Over the population parameters."""
+
+
+class Goal(NamedTuple):
+    judge: Callable[[Positions], Verdict]
+    ess: float
+    max_iterations: int
+    """For each chain, not counting the first warm-up."""
+    min_draws: int = 0
+
+
+class Run(NamedTuple):
+    modes: list[Mode]
+    chunks: list[list[Draws]]
+    """For each mode, pieces with leading axes (chain, draw). Modes advance in step."""
+    negligible: list[tuple[Evidence, Float[Array, " coordinate"]]]
+    """The log mass, relative to the heaviest mode, and the centre of each mode left out."""
+    calls: int
+    thin: int = 1
+    iterations: int = 0
+    retunings: int = 0
+    least_ess: float = 0.0
+    met: bool = False
+
+    @property
+    def length(self) -> int:
+        return sum(piece.steps.shape[1] for piece in self.chunks[0])
+
+    def draws(self, mode: int) -> Draws:
+        return joined(self.chunks[mode], axis=1)
+
+    def finished(self, goal: Goal) -> bool:
+        spent = self.iterations >= goal.max_iterations
+        return self.length > 0 and (self.met or (spent and self.length % CHECK_EVERY == 0))
+
+
+def _halved(draws: Draws) -> Draws:
+    first, second = (jax.tree.map(lambda x, i=i: x[:, i::2], draws) for i in (0, 1))
+    return Draws(
+        second.position,
+        (first.acceptance + second.acceptance) / 2,
+        first.divergences + second.divergences,
+        first.steps + second.steps,
+    )
+
+
+@dataclass
+class Runner:
+    engine: Engine
+    sampler: Sampler
+    goal: Goal
+    report: Callable[[str], None] = lambda stage: None
+
+    def begin(self) -> Run:
+        return self._settled(modes.explore(self.engine, self.report), Run([], [], [], 0))
+
+    def _settled(self, explorers: list[Explorer], run: Run) -> Run:
+        reach = _REACH_GROWTH**run.retunings
+        kept, dropped = modes.settle(self.engine, explorers, reach, self.report)
+        best = kept[0].evidence
+        negligible = [
+            (
+                Evidence(m.evidence.estimate - best.estimate, np.hypot(m.evidence.error, best.error)),
+                m.tuning.metric.centre,
+            )
+            for m in dropped
+        ]
+        return run._replace(
+            modes=kept,
+            chunks=[[] for _ in kept],
+            negligible=run.negligible + negligible,
+            calls=self.engine.calls,
+            thin=1,
+            least_ess=0.0,
+        )
+
+    def proceed(self, run: Run) -> Run:
+        """Draw one more chunk, after mending or thinning the run if its last check called for it."""
+        self.engine.calls = run.calls
+        if run.length and run.length % CHECK_EVERY == 0:
+            run = self._mended(run)
+        chains = [chain for mode in run.modes for chain in mode.chains]
+        tunings = [mode.tuning for mode in run.modes for _ in mode.chains]
+        chains, draws, _ = self.engine.advance(self.sampler, chains, tunings, run.thin)
+        own = [slice(i * CHAINS, (i + 1) * CHAINS) for i in range(len(run.modes))]
+        rows = [jax.tree.map(lambda x: x[None], part) for part in draws]
+        run = run._replace(
+            modes=[mode._replace(chains=chains[i]) for mode, i in zip(run.modes, own, strict=True)],
+            chunks=[[*old, joined(rows[i])] for old, i in zip(run.chunks, own, strict=True)],
+            calls=self.engine.calls,
+            iterations=run.iterations + CHUNK * run.thin,
+            met=False,
+        )
+        return self.checked(run) if run.length % CHECK_EVERY == 0 else run
+
+    def checked(self, run: Run) -> Run:
+        verdicts = [self.goal.judge(run.draws(i).position) for i in range(len(run.modes))]
+        enough = run.length * run.thin >= self.goal.min_draws
+        return run._replace(
+            met=enough and all(verdict.met for verdict in verdicts) and not self._crossed(run),
+            least_ess=min(verdict.least_ess for verdict in verdicts),
+        )
+
+    def _crossed(self, run: Run) -> bool:
+        """Whether chains have come to link what were taken for separate modes."""
+        if len(run.modes) == 1:
+            return False
+        histories = [h for i in range(len(run.modes)) for h in run.draws(i).position]
+        groups = modes.overlapping(self.engine, histories)
+        return any(len({chain // CHAINS for chain in group}) > 1 for group in groups)
+
+    def _mended(self, run: Run) -> Run:
+        """Tune afresh if modes have met or HMC mixes poorly; thin if the store is full."""
+        iterations = run.length * run.thin
+        poor = (
+            self.sampler is hmc.advance
+            and run.retunings < _RETUNINGS
+            and 2 * CHECK_EVERY <= iterations <= MOST_DRAWS
+            and run.least_ess < min(_POOR_ESS * CHAINS * iterations, self.goal.ess / 2)
+            and run.iterations + 2 * iterations <= self.goal.max_iterations
+        )
+        if poor or self._crossed(run):
+            self.report("Tuning again")
+            explorers = [
+                Explorer(chain, history, float(mode.tuning.step_size))
+                for i, mode in enumerate(run.modes)
+                for chain, history in zip(mode.chains, run.draws(i).position, strict=True)
+            ]
+            return self._settled(explorers, run._replace(retunings=run.retunings + poor))
+        if run.length >= MOST_DRAWS:
+            halves = [[_halved(run.draws(i))] for i in range(len(run.modes))]
+            return run._replace(chunks=halves, thin=2 * run.thin)
+        return run
+
+    def iterations_left(self, run: Run) -> float:
+        """A guess, from the effective sample size at the last check."""
+        so_far = run.length * run.thin
+        at_check = run.length // CHECK_EVERY * CHECK_EVERY * run.thin
+        needed = at_check * self.goal.ess / run.least_ess if run.least_ess else MOST_DRAWS
+        next_check = at_check + CHECK_EVERY * run.thin
+        budget = self.goal.max_iterations - run.iterations
+        return max(min(needed - so_far, budget), next_check - so_far)
+
+    def complete(self, run: Run, after_chunk: Callable[[Run], None] = lambda run: None) -> Run:
+        while not run.finished(self.goal):
+            run = self.proceed(run)
+            after_chunk(run)
+        return run

@@ -1,0 +1,1 @@
+"""Model text -> Model -> dense padded path-edge arrays."""

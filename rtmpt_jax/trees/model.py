@@ -1,0 +1,166 @@
+"""A tree model: its paths as written, its responses and its restrictions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from rtmpt_jax.errors import InputError, listing
+from rtmpt_jax.files import PathLike, read_text
+from rtmpt_jax.trees.builtin import BUILTIN
+from rtmpt_jax.trees.formats import Category, Parsed, Path, parse
+from rtmpt_jax.trees.restrictions import is_time, resolve
+
+MAX_BYTES = 1_000_000
+QUANTITIES = ("probability", "time_minus", "time_plus", "motor_time")
+
+
+class Name(NamedTuple):
+    """A parameter as users know it, and its place among the model's free parameters."""
+
+    quantity: str
+    name: str
+    index_: int
+
+    @property
+    def label(self) -> str:
+        """The short form: ``g``, ``g-``, ``g+`` or ``motor[old]``."""
+        forms = dict(zip(QUANTITIES, ("{}", "{}-", "{}+", "motor[{}]"), strict=True))
+        return forms[self.quantity].format(self.name)
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """An RT-MPT model. Make one with `from_file`, `from_text` or `builtin`."""
+
+    text: str
+    restrictions: tuple[str, ...] = ()
+    response_map: tuple[tuple[str, str, str], ...] = ()
+    """(tree, category, response), in place of the responses in the text."""
+
+    def __post_init__(self) -> None:
+        if len(self.text) > MAX_BYTES:
+            raise InputError(f"The model is larger than the limit of {MAX_BYTES / 1e6:g} MB.")
+        _ = self.meaning  # bad text and bad restrictions fail now
+
+    @classmethod
+    def from_text(cls, text: str) -> "Model":
+        """Read EQN or MDL text."""
+        return cls(text.removeprefix("\ufeff"))
+
+    @classmethod
+    def from_file(cls, path: PathLike) -> "Model":
+        """Read an EQN or MDL file, whatever its ending."""
+        text = read_text(path, MAX_BYTES)
+        try:
+            return cls(text)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @classmethod
+    def builtin(cls, name: str) -> "Model":
+        """A model that ships with the package, such as ``"detect_guess"``."""
+        if name not in BUILTIN:
+            raise InputError(f"There is no built-in model '{name}'. Try {listing(BUILTIN)}.")
+        return cls(BUILTIN[name])
+
+    def restrict(self, *restrictions: str) -> "Model":
+        """This model with restrictions like ``"do = dn"``, ``"g = 0.5"`` or ``"g+ = g- = 0"``."""
+        return replace(self, restrictions=self.restrictions + restrictions)
+
+    def with_responses(self, responses: Mapping[Any, str] | str) -> "Model":
+        """This model with other motor times.
+
+        Keys are category labels or (tree, category) pairs. One string gives all categories the
+        same motor time.
+        """
+        given = {
+            tuple(map(str, key)) if isinstance(key, tuple) else str(key): response
+            for key, response in (
+                dict.fromkeys(self.categories, responses)
+                if isinstance(responses, str)
+                else responses
+            ).items()
+        }
+        chosen = {c: given.get(c, given.get(c.name)) for c in self.categories}
+        if missing := [f"{c.tree}/{c.name}" for c, response in chosen.items() if response is None]:
+            raise InputError(f"No response was given for {listing(missing)}.")
+        return replace(self, response_map=tuple((*c, str(r)) for c, r in chosen.items()))
+
+    @cached_property
+    def _parsed(self) -> Parsed:
+        return parse(self.text)
+
+    @property
+    def numbered(self) -> bool:
+        """Whether trees and categories are known by their position (MDL) and not by labels."""
+        return self._parsed.numbered
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(self._parsed.paths)
+
+    @cached_property
+    def trees(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(path.tree for path in self.paths))
+
+    @cached_property
+    def categories(self) -> tuple[Category, ...]:
+        return tuple(sorted(self._parsed.categories, key=lambda c: self.trees.index(c.tree)))
+
+    @cached_property
+    def processes(self) -> tuple[str, ...]:
+        return tuple(sorted({edge.process for path in self.paths for edge in path.edges}))
+
+    @cached_property
+    def response_of(self) -> dict[Category, str]:
+        own = {Category(tree, name): response for tree, name, response in self.response_map}
+        return own or self._parsed.responses
+
+    @cached_property
+    def responses(self) -> tuple[str, ...]:
+        return tuple(sorted(set(self.response_of.values())))
+
+    @cached_property
+    def meaning(self) -> dict[str, str | float]:
+        """For each probability and time, its fixed value or the parameter that stands for it."""
+        names = [process + sign for sign in ("", "-", "+") for process in self.processes]
+        return resolve(names, [*self._parsed.restrictions, *self.restrictions])
+
+    @cached_property
+    def free_probabilities(self) -> tuple[str, ...]:
+        return tuple(n for n, meant in self.meaning.items() if n == meant and not is_time(n))
+
+    @cached_property
+    def free_times(self) -> tuple[str, ...]:
+        return tuple(n for n, meant in self.meaning.items() if n == meant and is_time(n))
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        """The labels of what is estimated for each person: probabilities, times, motor times."""
+        motor = tuple(f"motor[{response}]" for response in self.responses)
+        return self.free_probabilities + self.free_times + motor
+
+    @cached_property
+    def names(self) -> tuple[Name, ...]:
+        """Every estimated parameter under each of its names, in the order of the summary."""
+        names = [
+            Name(quantity, process, self.parameters.index(meant))
+            for quantity, sign in zip(QUANTITIES, ("", "-", "+"), strict=False)
+            for process in self.processes
+            if isinstance(meant := self.meaning[process + sign], str)
+        ]
+        first = len(self.parameters) - len(self.responses)
+        return (*names, *(Name("motor_time", r, first + i) for i, r in enumerate(self.responses)))
+
+    def __repr__(self) -> str:
+        lines = [f"RT-MPT model: {len(self.trees)} trees, {len(self.paths)} paths"]
+        for category in self.categories:
+            paths = [str(p) for p in self.paths if (p.tree, p.category) == category]
+            response = self.response_of[category]
+            lines.append(f"  {category.tree} / {category.name} -> {response}: {' + '.join(paths)}")
+        lines.append(f"Processes: {', '.join(self.processes)}")
+        if restricted := [f"{n} = {meant}" for n, meant in self.meaning.items() if n != meant]:
+            lines.append(f"Restrictions: {', '.join(restricted)}")
+        lines.append(f"Parameters per person: {', '.join(self.parameters)}, motor SD")
+        return "\n".join(lines)
