@@ -7,5 +7,6 @@
 ``force``       the approximate gradient that steers HMC
 ``packing``     trials into tiles (for ``likelihood``) and quadrature nodes (for ``force``)
 ``latent``      the Gibbs sampler's per-trial draws
+``variates``    random variates that need no loop
 ``paths``       the public functions of a single path
 """

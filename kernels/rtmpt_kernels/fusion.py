@@ -1,6 +1,7 @@
 """Hints that shape how XLA fuses the kernels on a CPU. None of them changes a value."""
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from operator import add
 from typing import TypeVar
 
@@ -27,6 +28,17 @@ def stored(values: Tree) -> Tree:
 def total(parts: list[Array] | Array) -> Array:
     """Sum over a short leading axis by plain additions, which vectorise better than a reduction."""
     return reduce(add, list(parts))
+
+
+def each(function: Callable[[Array], Tree], matrices: Float[Array, "batch row column"]) -> Tree:
+    """Map a LAPACK routine over matrices.
+
+    On a CPU a batched call waits for workers of the pool that it runs in, which deadlocks once
+    every worker is running such a call. So there the matrices go one at a time.
+    """
+    return jax.lax.platform_dependent(
+        matrices, cpu=partial(jax.lax.map, function), default=jax.vmap(function)
+    )
 
 
 @jax.custom_vjp

@@ -1,18 +1,17 @@
-"""Per-trial latent draws for the Gibbs sampler and the simulator, with no rejection loop."""
+"""Per-trial latent draws for the Gibbs sampler, with no rejection loop."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_kernels.fusion import stored, total
 from rtmpt_kernels.layout import PAD, Layout, Parameters
-from rtmpt_kernels.mills import log_normal_cdfs, mills_ratio
+from rtmpt_kernels.mills import mills_ratio
+from rtmpt_kernels.variates import normal_quantile, uniform
 
-_CANDIDATES = 2  # for each path
 Trials = Float[Array, " trial"]
 
 
@@ -23,28 +22,9 @@ class Latent(NamedTuple):
     times: Float[Array, "depth trial"]
 
 
-def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
-    """Strictly between 0 and 1."""
-    return stored((jax.random.bits(key, shape, jnp.uint32) + 0.5) / 2.0**32)
-
-
-def normal_quantile(log_p: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """The inverse of log Phi, also where Phi underflows."""
-    far = jnp.minimum(log_p, -600)
-    square = -2 * far
-    for _ in range(3):
-        series = (1 - 1 / square + 3 / square**2) ** 2
-        square = -2 * far - jnp.log(2 * math.pi * square / series)
-    return jnp.where(log_p < -600, -jnp.sqrt(square), ndtri(stored(jnp.exp(log_p))))
-
-
-def normal_below(bound: Float[Array, "*shape"], u: Float[Array, "*shape"]) -> Array:
-    """A standard normal truncated from above."""
-    return jnp.minimum(normal_quantile(stored(log_normal_cdfs(bound)[0] + jnp.log(u))), bound)
-
-
-def _interval(low: Array, high: Array) -> tuple[Array, Array, Array]:
-    """log Phi at the top of an interval and the share of it inside, mirrored if above zero."""
+def _interval(low: Array, high: Array) -> tuple[Array, Array, Array, Array]:
+    """Whether an interval lies above zero and so is mirrored; sqrt(2 pi) Phi at its upper end, as
+    ``top * exp(scale)``; and the share of that which lies inside."""
     mirrored = low > 0
     low, high = jnp.where(mirrored, -high, low), jnp.where(mirrored, -low, high)
     below = stored(mills_ratio(-low))
@@ -54,10 +34,10 @@ def _interval(low: Array, high: Array) -> tuple[Array, Array, Array]:
     top = jnp.where(positive, math.sqrt(2 * math.pi) - tail * jnp.exp(-high * high / 2), tail)
     top = stored(top)
     share = 1 - below * jnp.exp(-low * low / 2 - scale) / top
-    return mirrored, stored(jnp.log(top) + scale - math.log(2 * math.pi) / 2), stored(share)
+    return mirrored, top, scale, stored(share)
 
 
-def pick(weights: Float[Array, "option trial"], u: Trials) -> Int[Array, " trial"]:
+def _pick(weights: Float[Array, "option trial"], u: Trials) -> Int[Array, " trial"]:
     """An option with probability proportional to its weight."""
     running = [weights[0]]
     for weight in weights[1:]:
@@ -76,47 +56,55 @@ def update(
 ) -> Latent:
     """One move that leaves the joint distribution of each trial's path and times unchanged.
 
-    Each path to the trial's category gets candidates: prior draws of all its times but the slowest,
-    which is integrated out with the motor time into an ex-Gaussian. The current state takes the
-    place of one candidate, and one is chosen by its weight (iterated importance resampling).
-    The slowest time is then drawn exactly, from a truncated normal. Ties need no special care.
+    The slowest time on a path is integrated out with the motor time, into an ex-Gaussian. The
+    current path keeps its other times, each rival path draws them from their prior, and one path is
+    chosen by its weight (Carlin & Chib 1995). Its slowest time is then drawn from a truncated
+    normal, and shared out afresh with each other time. Ties need no special care.
     """
-    paths = jnp.repeat(jnp.asarray(layout.category_paths), _CANDIDATES, axis=0)[:, category]
+    paths = jnp.asarray(layout.category_paths)[:, category]
     options, depth = len(paths), layout.depth
-    u = uniform(key, ((depth - 1) * options + 2, len(rt)))
+    u = uniform(key, ((depth - 1) * (options + 1) + 2, len(rt)))
 
     # Sort each path's edges by rate, so that the slowest comes first and padding last.
     rates = jnp.where((layout.edge_time != PAD)[..., None], parameters.rate[layout.edge_time], jnp.inf)
     order = jnp.argsort(rates, axis=0)
     units = rates.shape[-1]
     place = paths.clip(0) * units + unit
-    rates = stored(jnp.take_along_axis(rates, order, 0).reshape(depth, -1)[:, place])
-    order = order.reshape(depth, -1)
+    rates = stored(jnp.take_along_axis(rates, order, 0).reshape(depth, -1))
+    rates = stored(jnp.stack([row[place] for row in rates]))
+    order = stored(order.reshape(depth, -1))
 
     kept = jnp.take_along_axis(latent.times, order[:, latent.path * units + unit], 0)
-    current = (paths == latent.path) & (jnp.arange(options) % _CANDIDATES == 0)[:, None]
-    fresh = -jnp.log(u[2:].reshape(depth - 1, options, len(rt))) / rates[1:]
-    others = stored(jnp.where(current, kept[1:, None], fresh))
+    fresh = -jnp.log(u[depth + 1 :].reshape(depth - 1, options, len(rt))) / rates[1:]
+    others = stored(jnp.where(paths == latent.path, kept[1:, None], fresh))
 
     sd, mean = parameters.motor_sd[unit], parameters.motor_mean[category, unit]
     timed, left = rates[0] < jnp.inf, rt - total([jnp.zeros_like(rates[0]), *others])
     a, z, z0 = stored((jnp.where(timed, rates[0], 1) * sd, (left - mean) / sd, -mean / sd))
-    mirrored, log_top, share = _interval(z0 - a, z - a)
+    mirrored, top, scale, share = _interval(z0 - a, z - a)
     log_weight = parameters.path_log_probability.ravel()[place] + jnp.where(
         timed,
-        jnp.log(a * share) + log_top + a * (a / 2 - z),
-        -(z * z + math.log(2 * math.pi)) / 2,
+        stored(jnp.log(a * share * top)) + scale + a * (a / 2 - z),
+        -z * z / 2,
     )
     log_weight = stored(jnp.where((paths != PAD) & (left > 0) & (share > 0), log_weight, -jnp.inf))
-    choice = stored(pick(stored(jnp.exp(log_weight - log_weight.max(0))), u[0]))
+    choice = stored(_pick(stored(jnp.exp(log_weight - reduce(jnp.maximum, list(log_weight)))), u[0]))
 
     def chosen(values: Array) -> Array:
         return stored(total([jnp.where(choice == i, values[..., i, :], 0) for i in range(options)]))
 
-    x = normal_quantile(stored(chosen(log_top) + jnp.log1p(-chosen(share) * u[1])))
+    inside = chosen(top) * (1 - chosen(share) * u[1]) / math.sqrt(2 * math.pi)
+    x = stored(normal_quantile(stored(jnp.log(inside) + chosen(scale))))
     x = jnp.where(chosen(mirrored) > 0, -x, x)
     slowest = jnp.clip((chosen(z - a) - x) * sd, 0, chosen(left)) * chosen(timed)
-    path, times = chosen(paths), jnp.concatenate([slowest[None], chosen(others)])
+    path, rates, faster = chosen(paths), chosen(rates), []
+    for i, other in enumerate(chosen(others), 1):
+        both = stored(slowest + other)
+        decay = (rates[i] - rates[0]) * both  # given their sum, it is a truncated exponential
+        part = jnp.where(decay > 1e-12, -jnp.log1p(u[i + 1] * jnp.expm1(-decay)) / decay, u[i + 1])
+        faster.append(stored(jnp.where(rates[i] < jnp.inf, part * both, 0)))
+        slowest = both - faster[-1]
+    times = [slowest, *faster]
     edge = order[:, path * units + unit]
-    times = total([jnp.where(edge[i] == jnp.arange(depth)[:, None], times[i], 0) for i in range(depth)])
-    return Latent(path.astype(latent.path.dtype), times)
+    placed = total([jnp.where(edge[i] == jnp.arange(depth)[:, None], times[i], 0) for i in range(depth)])
+    return Latent(path.astype(latent.path.dtype), placed)

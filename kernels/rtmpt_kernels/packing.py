@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from rtmpt_kernels.fusion import each
+
 
 class Tiles(NamedTuple):
     """Trials in fixed-width tiles of one cell each. Cell ``category * units + unit``."""
@@ -76,6 +78,6 @@ def quadrature_nodes(tiles: Tiles, cells: int, nodes: int) -> Nodes:
     start = tiles.real / jnp.sqrt(jnp.maximum(count, 1))[tiles.cell]
     _, (centre, link) = jax.lax.scan(lanczos, (start, 0 * start, 0 * count), length=nodes)
     jacobi = jax.vmap(lambda c, b: jnp.diag(c) + jnp.diag(b[:-1], 1) + jnp.diag(b[:-1], -1), 1)
-    values, vectors = jnp.linalg.eigh(jacobi(centre, link))
+    values, vectors = each(jnp.linalg.eigh, jacobi(centre, link))
     weight = count * vectors[:, 0].T ** 2
     return Nodes(jnp.where(weight > 1e-9, origin + jnp.exp(values.T), fastest), weight)

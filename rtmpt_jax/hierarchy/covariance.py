@@ -16,6 +16,8 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from rtmpt_kernels.variates import gamma
+
 Vector = Float[Array, " parameter"]
 Matrix = Float[Array, "parameter parameter"]
 Entries = Float[Array, " entry"]
@@ -92,7 +94,7 @@ class Covariance:
 
     def _draw_entries(self, key: PRNGKeyArray, df: Vector) -> Entries:
         diagonal, below = jax.random.split(key)
-        chi_squared = 2 * jax.random.gamma(diagonal, (df - self._later) / 2)
+        chi_squared = 2 * gamma(diagonal, (df - self._later) / 2)
         normal = jax.random.normal(below, (self.entries - self.size,))
         return jnp.concatenate([jnp.log(chi_squared) / 2, normal])
 
@@ -118,7 +120,7 @@ class Covariance:
         bartlett = self._bartlett(self._draw_entries(wishart_key, prior.df + effects.shape[1]))
         factor = jnp.linalg.cholesky(scatter) @ invert_lower(bartlett)
         precision = (invert_lower(factor) ** 2).sum(0)
-        proposal = jnp.sqrt(2 * jax.random.gamma(xi_key, (prior.df + 1) / 2) / precision)
+        proposal = jnp.sqrt(2 * gamma(xi_key, (prior.df + 1) / 2) / precision)
         gain = log_scale_prior(prior, proposal) - log_scale_prior(prior, xi)
         accept = -jax.random.exponential(accept_key, xi.shape) < gain
         return factor, jnp.where(accept, proposal, xi)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.family import Scalar
@@ -23,6 +24,7 @@ from rtmpt_kernels.fusion import stored, total
 from rtmpt_kernels.latent import Latent
 from rtmpt_kernels.layout import PAD
 from rtmpt_kernels.mills import log_normal_cdfs
+from rtmpt_kernels.variates import gamma, uniform
 
 SWEEPS = 20  # to an iteration, which makes it worth about one HMC trajectory
 _SETTLING = 50  # updates of the latent data before the first sweep
@@ -52,11 +54,12 @@ def _statistics(
     process = jnp.asarray(lowered.edge_process)[:, latent.path]
     sign = jnp.where(jnp.asarray(lowered.edge_plus)[:, latent.path], 1.0, -1.0)
     probit = stored(state.population.person[process, trials.person])
-    u = latent_draws.uniform(key, probit.shape)
-    variate = probit - sign * latent_draws.normal_below(stored(sign * probit), u)
+    plus, minus = stored(tuple(map(jnp.exp, log_normal_cdfs(state.population.person))))
+    side = jnp.where(sign > 0, plus[process, trials.person], minus[process, trials.person])
+    variate = stored(probit - sign * ndtri(stored(side * uniform(key, probit.shape))))
 
     time = jnp.asarray(lowered.layout.edge_time)[:, latent.path]
-    motor = trials.rt - total(latent.times)
+    motor = stored(trials.rt - total(latent.times))
     parameter = jnp.concatenate(
         [
             jnp.where(process != PAD, process, size),
@@ -113,7 +116,7 @@ def _update_motor_sds(
     log_sd = conditionals.newton_metropolis(sd_key, log_conditional, state.log_motor_sd)
     shape = prior.omega_shape + len(log_sd) * prior.variance_df / 2
     rate = prior.omega_rate + prior.variance_df / 2 * jnp.exp(-2 * log_sd).sum()
-    return State(state.population, log_sd, jnp.log(jax.random.gamma(omega_key, shape) / rate) / 2)
+    return State(state.population, log_sd, jnp.log(gamma(omega_key, shape) / rate) / 2)
 
 
 def sweep(

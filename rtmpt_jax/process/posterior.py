@@ -1,5 +1,6 @@
 """The posterior of a hierarchical RT-MPT model, in the coordinates that HMC moves in."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -37,18 +38,21 @@ class Shape(NamedTuple):
 
     @classmethod
     def for_counts(
-        cls, counts: Int[np.ndarray, "category person"], groups: int, spare_tiles: bool = False
+        cls, counts: Int[np.ndarray, "category person"], groups: int, *, wide: bool = False, spare_tiles: bool = False
     ) -> "Shape":
         """Sizes that suit cells of about these counts.
 
-        With ``spare_tiles`` they hold for any other counts with the same total.
+        ``wide`` allows for extreme times, which each use up a quadrature node. With ``spare_tiles``
+        they hold for any other counts with the same total.
         """
         typical = counts.sum() / (counts > 0).sum()
         width = 16 if typical >= 48 else 8 if typical >= 10 else 4
         worst_case = (counts.sum() + counts.size * (width - 1)) // width
         tiles = worst_case if spare_tiles else (-(-counts // width)).sum()
-        nodes = 6 if typical < 20 else 8 if typical < 100 else 12 if typical < 500 else 16
-        return cls(counts.shape[1], groups, int(tiles), width, nodes)
+        # The force's error grows with the norm of the counts, and falls sixfold with two more nodes.
+        nodes = 8 + 2 * max(0, math.ceil(math.log(np.linalg.norm(counts) / 450, 6)))
+        nodes = nodes if spare_tiles else min(nodes + 4 * wide, counts.max())
+        return cls(counts.shape[1], groups, int(tiles), width, int(nodes))
 
 
 class Observed(NamedTuple):

@@ -1,7 +1,7 @@
 """The samplers' pure steps, bound to one posterior, one device and one stream of keys."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -26,13 +26,18 @@ def joined(parts: Sequence[Any], axis: int = 0) -> Any:
     return jax.tree.map(join, *parts)
 
 
+def spaced(history: History) -> History:
+    """A fixed number of evenly spaced draws, so that one compiled step serves any history."""
+    return history[np.linspace(0, len(history) - 1, METRIC_DRAWS).round().astype(int)]
+
+
 @dataclass
 class Engine:
     family: Family
     data: Data
     device: Device
     seed: tuple[int, ...]
-    calls: int = field(default=0)
+    calls: int = 0
     """The seed, this count and a lane's index make the lane's key."""
 
     def random(self, step: Step, lanes: Sequence[Lane]) -> list[Any]:
@@ -45,7 +50,7 @@ class Engine:
         """A metric for each history, with the curvature averaged over ``probes`` draws."""
         lanes = [
             (
-                history[np.linspace(0, len(history) - 1, METRIC_DRAWS).round().astype(int)],
+                spaced(history),
                 np.float64(min(len(history), METRIC_DRAWS)),
                 np.int64(METRIC_DRAWS // probes),
                 self.data,

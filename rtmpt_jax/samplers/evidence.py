@@ -1,7 +1,10 @@
 """The posterior mass of a mode, by annealed importance sampling in both directions.
 
-Annealing from the mode's Gaussian up to the posterior gives, on average, a lower bound on the log
-mass. Annealing down from a posterior draw gives an upper bound (Grosse, Ghahramani & Adams 2015).
+The path runs from the mode's Gaussian q to the posterior p through q^(1 - heat) p^heat. Annealing
+up gives, on average, a lower bound on the log mass, and annealing down an upper bound (Grosse,
+Ghahramani & Adams 2015). Near the top the path spreads along ridges faster than any chain can
+follow, so annealing stops short there, and the mode's own draws bridge the rest by importance
+sampling.
 """
 
 from typing import NamedTuple
@@ -11,14 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from rtmpt_jax.family import Data, Family, Position, Scalar
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Tuning
+from rtmpt_jax.samplers.metric import Metric
+from rtmpt_kernels.fusion import stored
 
 _DURATION = 2.0
 _MOST_STEPS = 40
+_FIRST_HEAT = 0.2  # below this the heat moves evenly
+_LEAST_EFFECTIVE_SHARE = 0.06
+_BATCHES = 8
 
 
 class Evidence(NamedTuple):
@@ -27,12 +35,50 @@ class Evidence(NamedTuple):
     estimate: float
     error: float
 
+
+class Bridge(NamedTuple):
+    """The last stretch of the path, from ``top`` to the posterior."""
+
+    top: float
+    gain: Evidence
+    weights: Float[np.ndarray, " draw"]
+    """They turn the posterior's draws into draws at ``top``."""
+
     @classmethod
-    def from_runs(cls, up: Float[np.ndarray, " run"], down: Float[np.ndarray, " run"]) -> "Evidence":
+    def widest(cls, log_ratio: Float[np.ndarray, " draw"]) -> "Bridge":
+        """The longest stretch that leaves the weights enough effective draws."""
+        for top in 1 - np.geomspace(0.5, 1e-6, 120):
+            weights = softmax((top - 1) * log_ratio)
+            if weights @ weights * len(weights) * _LEAST_EFFECTIVE_SHARE < 1:
+                break
+        gain = np.log(len(weights)) - logsumexp((top - 1) * log_ratio)
+        batches = np.array([part.sum() for part in np.array_split(weights, _BATCHES)])
+        return cls(top, Evidence(gain, batches.std(ddof=1) * np.sqrt(_BATCHES)), weights)
+
+    def starts(self, count: int) -> Int[np.ndarray, " run"]:
+        return np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)
+
+    def evidence(self, up: Float[np.ndarray, " run"], down: Float[np.ndarray, " run"]) -> Evidence:
+        """The midpoint of the two bounds. Its error counts half their gap and the runs' scatter."""
         lower = logsumexp(up) - np.log(len(up))
         upper = np.log(len(down)) - logsumexp(-down)
-        noise = np.sqrt((up.var(ddof=1) / len(up) + down.var(ddof=1) / len(down)) / 4)
-        return cls(float(lower + upper) / 2, float(np.hypot((upper - lower) / 2, noise)))
+        scatter = np.sqrt((up.var(ddof=1) / len(up) + down.var(ddof=1) / len(down)) / 4)
+        error = np.linalg.norm([(upper - lower) / 2, scatter, self.gain.error])
+        return Evidence(float((lower + upper) / 2 + self.gain.estimate), float(error))
+
+
+def _log_ratio(family: Family, metric: Metric, white: Position, data: Data) -> Scalar:
+    """log p - log q, up to a constant that all modes share."""
+    log_density = family.log_density(stored(metric.centre + metric.colour(white)), data)
+    return log_density + white @ white / 2 + metric.log_volume
+
+
+def log_ratios(
+    family: Family, draws: Float[Array, "draw coordinate"], metric: Metric, data: Data
+) -> tuple[Float[Array, "draw coordinate"], Float[Array, " draw"]]:
+    """The draws in round coordinates, and log p - log q at each."""
+    white = jax.vmap(metric.whiten)(draws - metric.centre)
+    return white, jax.lax.map(lambda draw: _log_ratio(family, metric, draw, data), white)
 
 
 def anneal(
@@ -41,18 +87,20 @@ def anneal(
     draw: Position,
     upward: Bool[Array, ""],
     stages: Int[Array, ""],
+    top: Scalar,
     tuning: Tuning,
     data: Data,
 ) -> Scalar:
-    """One run's estimate of the log mass. A downward run starts from ``draw``."""
+    """One run's estimate of the log mass at ``top``. A downward run starts from the round ``draw``."""
     metric, size = tuning.metric, len(draw)
     start_key, key = jax.random.split(key)
     steps = jnp.ceil(jnp.minimum(_DURATION / tuning.step_size, _MOST_STEPS)).astype(int)
 
     def heat(stage: Array) -> Scalar:
-        """The posterior's share. It changes slowest at the ends, where the weights vary most."""
+        """The posterior's share. It moves evenly in log odds, slowest where weights vary most."""
         done = jnp.where(upward, stage, stages - stage) / stages
-        return done**2 * (3 - 2 * done)
+        odds = _FIRST_HEAT * (1 + top / (1 - top) / _FIRST_HEAT) ** done - _FIRST_HEAT
+        return odds / (1 + odds)
 
     def move(stage: Array, carry: tuple[Array, Scalar, Scalar]) -> tuple[Array, Scalar, Scalar]:
         white, log_ratio, estimate = carry
@@ -67,7 +115,7 @@ def anneal(
         step_size = (stage > 0) * tuning.step_size * jax.random.uniform(jitter_key, (), float, 0.4, 1)
         displacement, gain = hmc.trajectory(momentum_key, force, size, step_size, steps)
         moved = white + displacement
-        new_ratio = family.log_density(metric.centre + metric.colour(moved), data) + moved @ moved / 2
+        new_ratio = _log_ratio(family, metric, moved, data)
         surplus = safe_energy_diff(
             white @ white / 2 - share * log_ratio, moved @ moved / 2 - share * new_ratio + gain
         )
@@ -77,7 +125,7 @@ def anneal(
         return white, log_ratio, estimate + jnp.abs(heat(stage + 1) - share) * log_ratio
 
     start = jnp.where(
-        upward, jax.random.normal(start_key, (size,)), metric.whiten(draw - metric.centre)
+        upward, jax.random.normal(start_key, (size,)), draw
     )
-    _, _, estimate = jax.lax.fori_loop(0, stages, move, (start, 0.0, metric.log_volume))
+    _, _, estimate = jax.lax.fori_loop(0, stages, move, (start, 0.0, 0.0))
     return estimate

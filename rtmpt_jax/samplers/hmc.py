@@ -19,7 +19,7 @@ from rtmpt_jax.samplers.metric import Metric
 from rtmpt_kernels.fusion import stored
 
 MAX_STEPS = 1000
-_TARGET_ACCEPTANCE = 0.82
+_TARGET_ACCEPTANCE = 0.8
 _DIVERGENCE = 1000.0
 
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from rtmpt_jax.family import Data, Family, Position, Scalar
-from rtmpt_kernels.fusion import stored, total
+from rtmpt_kernels.fusion import each, stored, total
 
 METRIC_DRAWS = 320
 _DIFFERENCE = 0.01
@@ -49,7 +49,7 @@ class Metric(NamedTuple):
         size = self.joint.shape[1]
         joint = self.joint.astype(displacement.dtype)
         head = jnp.linalg.solve(joint[:size], displacement[:size])
-        blocks = jnp.linalg.inv(self.blocks.T.astype(displacement.dtype)).T
+        blocks = each(jnp.linalg.inv, self.blocks.T.astype(displacement.dtype)).T
         inverse = self._replace(loose=1 / self.loose.astype(displacement.dtype), blocks=blocks)
         return jnp.concatenate([head, *inverse._rest(displacement - joint @ head)])
 
@@ -106,7 +106,7 @@ def estimate_metric(
     forces, curvature = _probe(family, draws, every, data)
     by_person = curvature[:, joint + loose :].reshape(-1, block, persons)
 
-    values, vectors = jnp.linalg.eigh(by_person[joint:].T)
+    values, vectors = each(jnp.linalg.eigh, by_person[joint:].T)
     values = jnp.maximum(values, _LEAST_CURVATURE)
     follow = -jnp.einsum("pij,gjp->ipg", _compose(vectors, 1 / values), by_person[:joint])
     follow = jnp.pad(follow.reshape(-1, joint), ((loose, 0), (0, 0)))

@@ -10,8 +10,8 @@ from scipy.special import softmax
 
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Chain, Tuning
-from rtmpt_jax.samplers.engine import Engine, History, joined
-from rtmpt_jax.samplers.evidence import Evidence, anneal
+from rtmpt_jax.samplers.engine import Engine, History, joined, spaced
+from rtmpt_jax.samplers.evidence import Bridge, Evidence, anneal, log_ratios
 from rtmpt_jax.samplers.metric import Metric
 from rtmpt_jax.samplers.search import climb
 
@@ -20,7 +20,8 @@ STARTS = 16
 LEAST_MASS = 0.01
 _SAME_OPTIMUM = 0.35  # in every population mean, on its link scale
 _SEPARATION = 2.5  # in the sum of two chains' SDs, for some population mean
-_STAGES = (100, 400, 1600)  # of annealing; later rounds are for modes still in doubt
+_STAGES = (150, 600, 2400)  # of annealing: for all modes, those in doubt, and credible ones
+_RUNS = 4  # in each direction
 _DURATION = 2.0  # of a trajectory, in the widest posterior SD
 
 
@@ -122,23 +123,28 @@ def _pool(
     ]
 
 
-def _weigh(engine: Engine, modes: list[Mode]) -> list[Mode]:
+def _weigh(engine: Engine, modes: list[Mode], histories: list[History]) -> list[Mode]:
     """Estimate each mode's mass, the more precisely the more it may matter."""
+    pairs = zip(histories, modes, strict=True)
+    own = [(spaced(history), mode.tuning.metric, engine.data) for history, mode in pairs]
+    white, ratios = zip(*engine.device.map(log_ratios, engine.family, own), strict=True)
+    bridges = [Bridge.widest(np.asarray(ratio)) for ratio in ratios]
     modes, in_doubt = list(modes), list(range(len(modes)))
     for stages in _STAGES:
         lanes = [
-            (chain.position, np.bool_(upward), np.int64(stages), modes[i].tuning)
+            (white[i][start], np.bool_(upward), np.int64(stages), bridges[i].top, modes[i].tuning)
             for i in in_doubt
             for upward in (True, False)
-            for chain in modes[i].chains
+            for start in bridges[i].starts(_RUNS)
         ]
-        runs = np.array(engine.random(anneal, lanes)).reshape(-1, 2, CHAINS)
-        for i, (up, down) in zip(in_doubt, np.nan_to_num(runs, nan=-1e30, neginf=-1e30), strict=True):
-            modes[i] = modes[i]._replace(evidence=Evidence.from_runs(up, down))
+        runs = np.nan_to_num(engine.random(anneal, lanes), nan=-1e30, neginf=-1e30)
+        for i, (up, down) in zip(in_doubt, runs.reshape(-1, 2, _RUNS), strict=True):
+            modes[i] = modes[i]._replace(evidence=bridges[i].evidence(up, down))
         estimate, error = np.array([mode.evidence for mode in modes]).T
+        error *= stages == _STAGES[0]
         bar = (estimate - error).max() + np.log(LEAST_MASS)
         in_doubt = [i for i in in_doubt if estimate[i] + error[i] > bar]
-        if len(in_doubt) < 2 or error[in_doubt].max() < 0.2:
+        if len(in_doubt) < 2:
             break
     return sorted(modes, key=lambda mode: -mode.evidence.estimate)
 
@@ -156,10 +162,6 @@ def settle(
     modes = _pool(engine, groups, reach, 1 if min(map(len, groups)) >= CHAINS else 2)
     if len(modes) > 1:
         report(f"Weighing {len(modes)} candidate modes")
-        modes = _weigh(engine, modes)
-    estimate, error = np.array([mode.evidence for mode in modes]).T
-    credible = estimate + error >= estimate[0] + np.log(LEAST_MASS)
-    return (
-        [mode for mode, keep in zip(modes, credible, strict=True) if keep],
-        [mode for mode, keep in zip(modes, credible, strict=True) if not keep],
-    )
+        modes = _weigh(engine, modes, [joined([e.history for e in group]) for group in groups])
+    credible = max(1, int((masses([mode.evidence for mode in modes]) >= LEAST_MASS).sum()))
+    return modes[:credible], modes[credible:]

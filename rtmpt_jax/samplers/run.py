@@ -21,7 +21,8 @@ from rtmpt_jax.samplers.modes import CHAINS, Explorer, Mode
 CHECK_EVERY = 250  # draws
 MOST_DRAWS = 1000  # kept for each chain; beyond this the run thins
 _POOR_ESS = 0.03  # for each iteration; below this the draws so far are better used as warm-up
-_RETUNINGS = 3
+_LEAST_ACCEPTANCE = 0.1
+_RETUNINGS = 2
 _REACH_GROWTH = 2.5
 
 Positions = Float[Array, "chain draw coordinate"]
@@ -30,7 +31,8 @@ Positions = Float[Array, "chain draw coordinate"]
 class Verdict(NamedTuple):
     met: bool
     least_ess: float
-    """Over the population parameters."""
+    """Over the population parameters, as is the largest R-hat."""
+    r_hat: float
 
 
 class Goal(NamedTuple):
@@ -38,7 +40,6 @@ class Goal(NamedTuple):
     ess: float
     max_iterations: int
     """For each chain, not counting the first warm-up."""
-    min_draws: int = 0
 
 
 class Run(NamedTuple):
@@ -52,6 +53,9 @@ class Run(NamedTuple):
     iterations: int = 0
     retunings: int = 0
     least_ess: float = 0.0
+    r_hat: float = np.inf
+    crossed: bool = False
+    """Whether chains have come to link what were taken for separate modes."""
     met: bool = False
 
     @property
@@ -61,9 +65,18 @@ class Run(NamedTuple):
     def draws(self, mode: int) -> Draws:
         return joined(self.chunks[mode], axis=1)
 
+    @property
+    def at_check(self) -> bool:
+        return self.length > 0 and self.length % CHECK_EVERY == 0
+
+    @property
+    def stuck(self) -> bool:
+        """A chain that never moves would pass for perfectly mixed."""
+        rates = [joined([piece.acceptance for piece in pieces], 1) for pieces in self.chunks]
+        return any(rate.mean(1).min() < _LEAST_ACCEPTANCE for rate in rates)
+
     def finished(self, goal: Goal) -> bool:
-        spent = self.iterations >= goal.max_iterations
-        return self.length > 0 and (self.met or (spent and self.length % CHECK_EVERY == 0))
+        return self.at_check and (self.met or self.iterations >= goal.max_iterations)
 
 
 def _halved(draws: Draws) -> Draws:
@@ -104,12 +117,14 @@ class Runner:
             calls=self.engine.calls,
             thin=1,
             least_ess=0.0,
+            r_hat=np.inf,
+            crossed=False,
         )
 
     def proceed(self, run: Run) -> Run:
         """Draw one more chunk, after mending or thinning the run if its last check called for it."""
         self.engine.calls = run.calls
-        if run.length and run.length % CHECK_EVERY == 0:
+        if run.at_check:
             run = self._mended(run)
         chains = [chain for mode in run.modes for chain in mode.chains]
         tunings = [mode.tuning for mode in run.modes for _ in mode.chains]
@@ -123,18 +138,19 @@ class Runner:
             iterations=run.iterations + CHUNK * run.thin,
             met=False,
         )
-        return self.checked(run) if run.length % CHECK_EVERY == 0 else run
+        return self.checked(run) if run.at_check else run
 
     def checked(self, run: Run) -> Run:
         verdicts = [self.goal.judge(run.draws(i).position) for i in range(len(run.modes))]
-        enough = run.length * run.thin >= self.goal.min_draws
+        crossed = self._crossed(run)
         return run._replace(
-            met=enough and all(verdict.met for verdict in verdicts) and not self._crossed(run),
+            met=all(verdict.met for verdict in verdicts) and not (crossed or run.stuck),
             least_ess=min(verdict.least_ess for verdict in verdicts),
+            r_hat=max(verdict.r_hat for verdict in verdicts),
+            crossed=crossed,
         )
 
     def _crossed(self, run: Run) -> bool:
-        """Whether chains have come to link what were taken for separate modes."""
         if len(run.modes) == 1:
             return False
         histories = [h for i in range(len(run.modes)) for h in run.draws(i).position]
@@ -151,7 +167,7 @@ class Runner:
             and run.least_ess < min(_POOR_ESS * CHAINS * iterations, self.goal.ess / 2)
             and run.iterations + 2 * iterations <= self.goal.max_iterations
         )
-        if poor or self._crossed(run):
+        if poor or run.crossed:
             self.report("Tuning again")
             explorers = [
                 Explorer(chain, history, float(mode.tuning.step_size))
@@ -173,8 +189,8 @@ class Runner:
         budget = self.goal.max_iterations - run.iterations
         return max(min(needed - so_far, budget), next_check - so_far)
 
-    def complete(self, run: Run, after_chunk: Callable[[Run], None] = lambda run: None) -> Run:
+    def complete(self) -> Run:
+        run = self.begin()
         while not run.finished(self.goal):
             run = self.proceed(run)
-            after_chunk(run)
         return run

@@ -1,5 +1,6 @@
 """A tree model: its paths as written, its responses and its restrictions."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,8 @@ from rtmpt_jax.trees.formats import Category, Parsed, Path, parse
 from rtmpt_jax.trees.restrictions import is_time, resolve
 
 MAX_BYTES = 1_000_000
-QUANTITIES = ("probability", "time_minus", "time_plus", "motor_time")
+SIGNS = {"probability": "", "time_minus": "-", "time_plus": "+"}
+QUANTITIES = (*SIGNS, "motor_time")
 
 
 class Name(NamedTuple):
@@ -20,13 +22,7 @@ class Name(NamedTuple):
 
     quantity: str
     name: str
-    index_: int
-
-    @property
-    def label(self) -> str:
-        """The short form: ``g``, ``g-``, ``g+`` or ``motor[old]``."""
-        forms = dict(zip(QUANTITIES, ("{}", "{}-", "{}+", "motor[{}]"), strict=True))
-        return forms[self.quantity].format(self.name)
+    parameter: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,7 +120,7 @@ class Model:
     @cached_property
     def meaning(self) -> dict[str, str | float]:
         """For each probability and time, its fixed value or the parameter that stands for it."""
-        names = [process + sign for sign in ("", "-", "+") for process in self.processes]
+        names = [process + sign for sign in SIGNS.values() for process in self.processes]
         return resolve(names, [*self._parsed.restrictions, *self.restrictions])
 
     @cached_property
@@ -146,7 +142,7 @@ class Model:
         """Every estimated parameter under each of its names, in the order of the summary."""
         names = [
             Name(quantity, process, self.parameters.index(meant))
-            for quantity, sign in zip(QUANTITIES, ("", "-", "+"), strict=False)
+            for quantity, sign in SIGNS.items()
             for process in self.processes
             if isinstance(meant := self.meaning[process + sign], str)
         ]
@@ -164,3 +160,12 @@ class Model:
             lines.append(f"Restrictions: {', '.join(restricted)}")
         lines.append(f"Parameters per person: {', '.join(self.parameters)}, motor SD")
         return "\n".join(lines)
+
+
+def as_model(given: Model | PathLike) -> Model:
+    """A model, a model file, or the name of a built-in model."""
+    if isinstance(given, Model):
+        return given
+    if isinstance(given, str) and given in BUILTIN and not os.path.isfile(given):
+        return Model.builtin(given)
+    return Model.from_file(given)

@@ -1,0 +1,47 @@
+"""Random variates in a fixed number of steps, so that no draw can stall a batch."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import ndtri
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from rtmpt_kernels.fusion import stored
+from rtmpt_kernels.mills import log_normal_cdfs
+
+_GAMMA_TRIES = 10  # each succeeds with probability above .95, so all fail less than once in 1e13
+
+
+def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
+    """Strictly between 0 and 1."""
+    return stored((jax.random.bits(key, shape, jnp.uint32) + 0.5) / 2.0**32)
+
+
+def gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    """Marsaglia & Tsang's (2000) method, with all tries made at once.
+
+    ``jax.random.gamma`` runs nested loops, which cost more than a whole Gibbs block.
+    """
+    u = uniform(key, (2 * _GAMMA_TRIES + 1, *jnp.shape(shape)))
+    d = shape + (shape < 1) - 1 / 3
+    normal = stored(ndtri(u[:_GAMMA_TRIES]))
+    cube = (1 + normal / jnp.sqrt(9 * d)) ** 3
+    accepted = jnp.log(u[_GAMMA_TRIES:-1]) < normal**2 / 2 + d * (1 - cube + jnp.log(cube))
+    first = jnp.take_along_axis(jnp.abs(cube), jnp.argmax(accepted, 0)[None], 0)[0]
+    return d * first * jnp.where(shape < 1, u[-1] ** (1 / shape), 1)
+
+
+def normal_quantile(log_p: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The inverse of log Phi, also where Phi underflows."""
+    leading = -2 * jnp.minimum(log_p, -600)
+    square, log_leading = leading, stored(jnp.log(2 * math.pi * leading))
+    for _ in range(4):
+        lack = 1 - square / leading
+        square = leading - log_leading + lack * (1 + lack / 2 + lack**2 / 3) - (2 - 5 / square) / square
+    return jnp.where(log_p < -600, -jnp.sqrt(square), stored(ndtri(stored(jnp.exp(log_p)))))
+
+
+def normal_below(bound: Float[Array, "*shape"], u: Float[Array, "*shape"]) -> Array:
+    """A standard normal truncated from above."""
+    return jnp.minimum(normal_quantile(stored(log_normal_cdfs(bound)[0] + jnp.log(u))), bound)

@@ -1,0 +1,1 @@
+"""A finished fit: its summaries, its verdict on convergence and modes, and its files."""

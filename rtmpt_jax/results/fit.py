@@ -1,0 +1,234 @@
+"""The result of a fit."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rtmpt_jax.errors import InputError
+from rtmpt_jax.files import PathLike
+from rtmpt_jax.problem import Problem
+from rtmpt_jax.results import diagnostics, storage, verdict
+from rtmpt_jax.results.sampling import Log, sample
+from rtmpt_jax.results.settings import Settings
+from rtmpt_jax.results.tables import show, write_csv
+from rtmpt_jax.samplers.modes import masses
+from rtmpt_jax.samplers.run import Run
+
+_LEVELS = ("population", "correlation", "person")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """Posterior draws with the model, trials, priors and settings that gave them.
+
+    Print it to see the verdict on convergence and modes, and then the summary.
+    """
+
+    problem: Problem
+    settings: Settings
+    run: Run
+    log: Log
+    mode_posteriors: list[xr.Dataset]
+    """The draws in each credible mode, heaviest first."""
+    negligible_centres: list[xr.Dataset]
+    versions: dict[str, str]
+
+    @classmethod
+    def sampled(
+        cls,
+        problem: Problem,
+        settings: Settings,
+        start: tuple[Run, Log] | None = None,
+        checkpoint: PathLike | None = None,
+        progress: bool = True,
+    ) -> "Fit":
+        versions = {name: version(name) for name in ("rtmpt-jax", "jax", "blackjax")}
+        return cls(problem, settings, *sample(problem, settings, start, checkpoint, progress), versions)
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """The fitted trials in the input's order, with ``rt`` in seconds."""
+        return self.problem.trials.table.copy()
+
+    @property
+    def dropped(self) -> pd.DataFrame:
+        """The trials that the outlier rule left out."""
+        return self.problem.trials.dropped
+
+    @cached_property
+    def _masses(self) -> np.ndarray:
+        return masses([mode.evidence for mode in self.run.modes])
+
+    def _mixed(self, by_mode: list[xr.Dataset]) -> xr.Dataset:
+        """Take each draw from one of the modes, in proportion to their masses."""
+        shape = by_mode[0].sizes["chain"], by_mode[0].sizes["draw"]
+        rank = np.random.default_rng(self.settings.seed).permutation(np.prod(shape)).reshape(shape)
+        mode = np.searchsorted(np.cumsum(self._masses), (rank + 0.5) / rank.size)
+        mixed = by_mode[0]
+        for index, other in enumerate(by_mode[1:], 1):
+            mixed = mixed.where(xr.DataArray(mode != index, dims=("chain", "draw")), other)
+        return mixed
+
+    @cached_property
+    def posterior(self) -> xr.Dataset:
+        """All draws, as probabilities and in ms, with named coordinates."""
+        return self._mixed(self.mode_posteriors)
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The posterior, the sampler's statistics and the trials, as ArviZ lays them out."""
+        statistics = []
+        for index in range(len(self.run.modes)):
+            draws = self.run.draws(index)
+            values = {
+                "acceptance_rate": draws.acceptance,
+                "diverging": draws.divergences > 0,
+                "n_steps": draws.steps,
+                "mode": np.full(draws.steps.shape, index + 1),
+            }
+            variables = {name: (("chain", "draw"), np.asarray(x)) for name, x in values.items()}
+            statistics.append(xr.Dataset(variables, self.posterior[["chain", "draw"]].coords))
+        return xr.DataTree.from_dict(
+            {
+                "posterior": self.posterior,
+                "sample_stats": self._mixed(statistics),
+                "observed_data": self.trials.rename_axis("trial").to_xarray().astype(object).assign(
+                    rt=("trial", self.trials["rt"].to_numpy())
+                ),
+            }
+        )
+
+    @cached_property
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        tables = {}
+        for level in _LEVELS:
+            by_mode = [self.problem.estimates(p, level).draws for p in self.mode_posteriors]
+            table = diagnostics.intervals(self.problem.estimates(self.posterior, level))
+            tables[level] = table.assign(**diagnostics.mixing(by_mode)._asdict())
+        return tables
+
+    def summary(self, level: str = "population") -> pd.DataFrame:
+        """Medians, 95% HDIs, bulk ESS and R-hat of "population", "person" or "correlation".
+
+        Population values are the back-transformed means, which are the median person's values.
+        """
+        if level not in _LEVELS:
+            raise InputError(f"The level must be one of {', '.join(_LEVELS)}, not {level!r}.")
+        return self._tables[level].copy()
+
+    def modes(self) -> pd.DataFrame:
+        """Population estimates in each mode that was found, with its share of the posterior.
+
+        Modes too light to sample have a rough centre and no interval.
+        """
+        relative = [(m.evidence.estimate - self.run.modes[0].evidence.estimate, m.evidence.error) for m in self.run.modes]
+        relative += [tuple(evidence) for evidence, _ in self.run.negligible]
+        tables = []
+        for index, posterior in enumerate([*self.mode_posteriors, *self.negligible_centres]):
+            estimates = self.problem.estimates(posterior, "population")
+            sampled = index < len(self.mode_posteriors)
+            table = (
+                diagnostics.intervals(estimates)
+                if sampled
+                else estimates.labels.assign(median=estimates.draws[0, 0])
+            )
+            log_ratio, error = map(float, relative[index])
+            mass = self._masses[0] * np.exp(log_ratio)
+            tables.append(table.assign(mode=index + 1, mass=mass, log_mass_error=error, sampled=sampled))
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def divergences(self) -> int:
+        """Trajectories that blew up, and were rejected, among those behind the draws."""
+        return sum(int(self.run.draws(i).divergences.sum()) for i in range(len(self.run.modes)))
+
+    @property
+    def converged(self) -> bool:
+        """R-hat <= 1.01 and bulk ESS >= 400 for the population, and R-hat <= 1.05 for the rest."""
+        return not verdict.shortfalls(self._tables, self.run)
+
+    def verdict(self) -> str:
+        """In plain words: convergence first, then modes, then anything else to keep in mind."""
+        lines = [
+            verdict.convergence(self._tables, self.run),
+            *verdict.about_modes(self.modes()),
+            *verdict.about_divergences(self.divergences, self.run),
+            *self.problem.cautions(),
+            *self.problem.trials.notes,
+        ]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"{self.verdict()}\n\n{show(self.summary())}"
+
+    def extend(
+        self,
+        *,
+        ess: float | None = None,
+        iterations: int | None = None,
+        checkpoint: PathLike | None = None,
+        progress: bool = True,
+    ) -> "Fit":
+        """Continue the chains, for at most ``iterations`` more, and return the longer fit.
+
+        It stops once it has converged with at least ``ess`` effective draws. By default that is
+        400, or twice as many as now if this fit has converged already.
+        """
+        if ess is None:
+            ess = 2 * self.run.least_ess if self.converged else diagnostics.LEAST_ESS
+        more = Settings() if iterations is None else Settings(max_iterations=iterations)
+        settings = replace(
+            self.settings,
+            ess=ess,
+            r_hat=min(self.settings.r_hat, more.r_hat),
+            max_iterations=self.run.iterations + more.max_iterations,
+        )
+        return Fit.sampled(self.problem, settings, (self.run, self.log), checkpoint, progress)
+
+    def save(self, path: PathLike) -> None:
+        """Write a netCDF file that `load` and ArviZ can open."""
+        groups = {name: node.to_dataset() for name, node in self.idata.children.items()}
+        groups["trials"] = storage.encode_trials(self.problem.trials)
+        groups["run"] = storage.encode_run(self.run)
+        if len(self.mode_posteriors) > 1:
+            groups |= {f"mode_{i}": draws for i, draws in enumerate(self.mode_posteriors)}
+        groups |= {f"negligible_{i}": centre for i, centre in enumerate(self.negligible_centres)}
+        about = {"problem": self.problem.describe(), "settings": asdict(self.settings)}
+        storage.write(path, "fit", groups, about | {"log": self.log, "versions": self.versions})
+
+    @classmethod
+    def restore(cls, problem: Problem, groups: dict[str, xr.Dataset], about: dict[str, Any]) -> "Fit":
+        """The inverse of `save`."""
+        run = storage.decode_run(groups["run"])
+        names = [f"mode_{i}" for i in range(len(run.modes))] if len(run.modes) > 1 else ["posterior"]
+        return cls(
+            problem,
+            Settings(**about["settings"]),
+            run,
+            about["log"],
+            [groups[name] for name in names],
+            [groups[f"negligible_{i}"] for i in range(len(run.negligible))],
+            about["versions"],
+        )
+
+    def write(self, folder: PathLike) -> None:
+        """Write ``fit.nc``, the verdict and the tables into a folder, as ``rtmpt fit`` does."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        tables = {
+            "summary": self.summary(),
+            "persons": self.summary("person"),
+            "correlations": self.summary("correlation"),
+            "modes": self.modes(),
+            "dropped": self.dropped,
+        }
+        for name, table in tables.items():
+            write_csv(table, folder / f"{name}.csv")
+        (folder / "verdict.txt").write_text(self.verdict() + "\n", encoding="utf-8")
+        self.save(folder / "fit.nc")

@@ -1,0 +1,32 @@
+"""How a fit is sampled."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from rtmpt_jax.errors import InputError
+from rtmpt_jax.results.diagnostics import LEAST_ESS, MOST_R_HAT
+
+MAX_ITERATIONS = 10_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `fit` that decide which draws are made."""
+
+    seed: int = 1
+    sampler: str = "hmc"
+    ess: float = LEAST_ESS
+    r_hat: float = MOST_R_HAT
+    max_iterations: int = MAX_ITERATIONS
+
+    def __post_init__(self) -> None:
+        for name, least in (("seed", 0), ("max_iterations", 1)):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or int(value) < least:
+                raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+            object.__setattr__(self, name, int(value))
+        for name in ("ess", "r_hat"):
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not float(value) > 1:
+                raise InputError(f"{name} must be a number above 1, not {value!r}.")
+            object.__setattr__(self, name, float(value))

@@ -1,0 +1,92 @@
+"""Convergence and modes, in plain words."""
+
+import numpy as np
+import pandas as pd
+
+from rtmpt_jax.results.diagnostics import LEAST_ESS, MOST_R_HAT, MOST_R_HAT_ELSEWHERE
+from rtmpt_jax.results.tables import show
+from rtmpt_jax.samplers.modes import CHAINS, LEAST_MASS
+from rtmpt_jax.samplers.run import Run
+
+_MANY_DIVERGENCES = 0.02
+
+
+def _worst(table: pd.DataFrame, column: str) -> tuple[float, str]:
+    row = table.loc[table[column].idxmax() if column == "r_hat" else table[column].idxmin()]
+    return row[column], " ".join(row[: table.columns.get_loc("median")])
+
+
+def shortfalls(tables: dict[str, pd.DataFrame], run: Run) -> list[str]:
+    """Each way in which the fit has not converged."""
+    found = []
+    if run.stuck:
+        found.append("a chain hardly moves")
+    if run.crossed:
+        found.append("chains have crossed between modes, so the modes' weights do not hold")
+    ess, name = _worst(tables["population"], "ess_bulk")
+    if ess < LEAST_ESS:
+        found.append(f"bulk ESS is {int(ess)} for {name} (it must reach {LEAST_ESS})")
+    for level, table in tables.items():
+        limit = MOST_R_HAT if level == "population" else MOST_R_HAT_ELSEWHERE
+        if (table["r_hat"] > limit).any():
+            r_hat, name = _worst(table, "r_hat")
+            found.append(f"R-hat is {r_hat:.4f} for {level} {name} (at most {limit})")
+    return found
+
+
+def convergence(tables: dict[str, pd.DataFrame], run: Run) -> str:
+    if problems := shortfalls(tables, run):
+        return (
+            f"NOT CONVERGED after {run.iterations:,} iterations: {'; '.join(problems)}. Do not "
+            "report these estimates. Continue with `rtmpt extend DIR` or `fit.extend()`."
+        )
+    population = tables["population"]
+    return (
+        f"Converged: R-hat at most {population['r_hat'].max():.3f} and bulk ESS at least "
+        f"{int(population['ess_bulk'].min())} for population means and SDs, "
+        f"from {CHAINS} chains of {run.length:,} draws."
+    )
+
+
+def _side_by_side(modes: pd.DataFrame) -> str:
+    means = modes[~modes["quantity"].str.startswith("sd_")]
+    table = means.pivot_table("median", ["quantity", "name", "group"], "mode", sort=False)
+    return show(table.add_prefix("mode ").reset_index().rename_axis(columns=None))
+
+
+def about_modes(modes: pd.DataFrame) -> list[str]:
+    each = modes.drop_duplicates("mode")
+    credible, light = each[each["sampled"]], each[~each["sampled"]]
+    doubtful = light[light["mass"] * np.exp(light["log_mass_error"].clip(upper=50)) > LEAST_MASS]
+    lines = []
+    if len(credible) > 1:
+        shares = ", ".join(f"{mass:.0%}" for mass in credible["mass"])
+        lines.append(
+            f"The data allow {len(credible)} different explanations (separate modes), with about "
+            f"{shares} of the posterior; each weight is uncertain by a factor of up to "
+            f"{np.exp(credible['log_mass_error'].max()):.2g}. The summary mixes them in those "
+            "shares, so its intervals may span values that none supports. Report each."
+        )
+    lines += [
+        f"A further explanation (mode {row.mode}) has about {row.mass:.2%} of the posterior and is "
+        f"left out of the summary. That weight is uncertain by a factor of "
+        f"{np.exp(min(row.log_mass_error, 50)):.2g}, so it cannot be ruled out."
+        for row in doubtful.itertuples()
+    ]
+    if lines:
+        lines.append(_side_by_side(modes[modes["mode"].isin([*credible["mode"], *doubtful["mode"]])]))
+    if count := len(light) - len(doubtful):
+        lines.append(
+            f"The search also found {count} mode{'s' * (count > 1)} with under {LEAST_MASS:.0%} of "
+            "the posterior; see modes.csv or `fit.modes()`."
+        )
+    return lines
+
+
+def about_divergences(count: int, run: Run) -> list[str]:
+    share = count / (len(run.modes) * CHAINS * run.length * run.thin)
+    if not count:
+        return []
+    advice = " That many can hide part of the posterior: compare with the Gibbs sampler."
+    advice *= share > _MANY_DIVERGENCES
+    return [f"{count} of the trajectories ({share:.1%}) diverged and were rejected.{advice}"]
