@@ -29,7 +29,7 @@ def fit(
     outliers: str | None = None,
     ess: float = Settings.ess,
     r_hat: float = Settings.r_hat,
-    max_iterations: int = Settings.max_iterations,
+    max_iterations: int | None = None,
     checkpoint: PathLike | None = None,
     progress: bool = True,
 ) -> Fit:
@@ -46,7 +46,8 @@ def fit(
         outliers: "tukey" drops times over three interquartile ranges outside a person's quartiles.
         ess: Sample until all population means and SDs have this bulk effective sample size,
         r_hat: and at most this R-hat,
-        max_iterations: or until each chain has made this many iterations.
+        max_iterations: or until each chain has made this many iterations: by default 10,000
+            trajectories of HMC, or 100,000 times four Gibbs sweeps.
         checkpoint: A file that keeps the run as it goes. The same call resumes from it.
         progress: Whether to show a progress bar.
     """

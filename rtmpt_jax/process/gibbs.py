@@ -26,7 +26,7 @@ from rtmpt_kernels.layout import PAD
 from rtmpt_kernels.mills import log_normal_cdfs
 from rtmpt_kernels.variates import gamma, uniform
 
-SWEEPS = 20  # to an iteration, which makes it worth about one HMC trajectory
+SWEEPS = 4  # to an iteration
 _SETTLING = 50  # updates of the latent data before the first sweep
 
 

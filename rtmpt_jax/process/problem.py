@@ -11,7 +11,7 @@ import xarray as xr
 from jaxtyping import Int
 
 from rtmpt_jax.data.trials import ONE_GROUP, Trials
-from rtmpt_jax.errors import InputError, listing
+from rtmpt_jax.errors import listing
 from rtmpt_jax.problem import Estimates, Quantities
 from rtmpt_jax.process import gibbs
 from rtmpt_jax.process.posterior import Observed, ProcessData, ProcessPosterior, Shape
@@ -24,12 +24,6 @@ from rtmpt_jax.trees.lowering import lower, unidentified_by_counts
 from rtmpt_jax.trees.model import QUANTITIES, SIGNS, Model
 
 SAMPLERS: dict[str, Sampler] = {"hmc": hmc.advance, "gibbs": gibbs.advance}
-
-
-def sampler_named(name: str) -> Sampler:
-    if name not in SAMPLERS:
-        raise InputError(f"There is no sampler '{name}'. Choose from {listing(SAMPLERS)}.")
-    return SAMPLERS[name]
 
 
 def _axis(quantity: str) -> str:
@@ -76,7 +70,7 @@ class ProcessProblem:
         return data._replace(tiles=data.tiles._replace(place=data.tiles.place[np.argsort(order)]))
 
     def sampler(self, name: str) -> Sampler:
-        return sampler_named(name)
+        return SAMPLERS[name]
 
     def _by_name(self, quantity: str, values: np.ndarray, spread: bool = False) -> np.ndarray:
         """Spread the parameter axis (the third) over all names, fixed ones included."""

@@ -182,12 +182,12 @@ class Fit:
         """
         if ess is None:
             ess = 2 * self.run.least_ess if self.converged else diagnostics.LEAST_ESS
-        more = Settings() if iterations is None else Settings(max_iterations=iterations)
+        more = Settings(sampler=self.settings.sampler, max_iterations=iterations)
         settings = replace(
             self.settings,
             ess=ess,
             r_hat=min(self.settings.r_hat, more.r_hat),
-            max_iterations=self.run.iterations + more.max_iterations,
+            max_iterations=self.run.iterations + more.budget,
         )
         return Fit.sampled(self.problem, settings, (self.run, self.log), checkpoint, progress)
 

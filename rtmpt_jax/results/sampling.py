@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.family import Data, Family
-from rtmpt_jax.files import PathLike
+from rtmpt_jax.files import PathLike, prepare_folder
 from rtmpt_jax.problem import Problem, Quantities
 from rtmpt_jax.progress import progress_bar
 from rtmpt_jax.results import diagnostics, storage
@@ -64,14 +64,14 @@ def _goal(problem: Problem, engine: Engine, settings: Settings) -> Goal:
         )
         return Verdict(met, ess, r_hat)
 
-    return Goal(judge, settings.ess, settings.max_iterations)
+    return Goal(judge, settings.ess, settings.budget)
 
 
 class _Checkpoint:
     """A run on disk, tied to its model, trials, priors and settings."""
 
     def __init__(self, path: PathLike | None, problem: Problem, settings: Settings) -> None:
-        self.path = None if path is None else Path(path)
+        self.path = None if path is None else prepare_folder(Path(path).parent) / Path(path).name
         trials = problem.trials.table.drop(columns="row").to_csv()
         text = json.dumps([problem.describe(), asdict(settings), trials], sort_keys=True)
         self.fingerprint = hashlib.sha256(text.encode()).hexdigest()

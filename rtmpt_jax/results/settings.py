@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-from rtmpt_jax.errors import InputError
+from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.results.diagnostics import LEAST_ESS, MOST_R_HAT
 
-MAX_ITERATIONS = 10_000
+BUDGETS = {"hmc": 10_000, "gibbs": 100_000}
+"""Each sampler's default number of iterations for each chain."""
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,16 @@ class Settings:
     sampler: str = "hmc"
     ess: float = LEAST_ESS
     r_hat: float = MOST_R_HAT
-    max_iterations: int = MAX_ITERATIONS
+    max_iterations: int | None = None
+
+    @property
+    def budget(self) -> int:
+        return BUDGETS[self.sampler] if self.max_iterations is None else self.max_iterations
 
     def __post_init__(self) -> None:
+        if self.sampler not in BUDGETS:
+            raise InputError(f"There is no sampler '{self.sampler}'. Choose from {listing(BUDGETS)}.")
+        object.__setattr__(self, "max_iterations", self.budget)
         for name, least in (("seed", 0), ("max_iterations", 1)):
             value = getattr(self, name)
             if not isinstance(value, Integral) or int(value) < least:

@@ -45,7 +45,7 @@ def precision() -> Iterator[None]:
 
 
 @contextmanager
-def _disk_cache() -> Iterator[None]:
+def disk_cache() -> Iterator[None]:
     """Keep compiled code between runs, unless the user has set up JAX's cache already."""
     if jax.config.jax_compilation_cache_dir:
         yield
@@ -81,8 +81,11 @@ def _compile(step: Step, static: Hashable, lane: Lane, device: jax.Device | None
 
 
 class Device(Protocol):
-    def map(self, step: Step, static: Hashable, lanes: Sequence[Lane]) -> list[Any]:
-        """``step(static, *lane)`` for each lane."""
+    def map(self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0) -> list[Any]:
+        """``step(static, *lane)`` for each lane.
+
+        Calls that differ in ``effort`` take unlike times, so they should not share a batch.
+        """
 
 
 def once(device: Device, step: Step, static: Hashable, *arguments: Any) -> Any:
@@ -95,7 +98,7 @@ class Threads:
     def __init__(self, pool: ThreadPoolExecutor) -> None:
         self.pool = pool
 
-    def map(self, step: Step, static: Hashable, lanes: Sequence[Lane]) -> list[Any]:
+    def map(self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0) -> list[Any]:
         def run(lane: Lane) -> Any:
             with precision():
                 return jax.tree.map(np.asarray, _compile(step, static, lane)(*lane))
@@ -109,7 +112,7 @@ class Vectorised:
     def __init__(self, device: jax.Device, width: int = 4) -> None:
         self.device, self.width = device, width
 
-    def map(self, step: Step, static: Hashable, lanes: Sequence[Lane]) -> list[Any]:
+    def map(self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0) -> list[Any]:
         padded = [*lanes, *[lanes[0]] * (-len(lanes) % self.width)]
         with precision(), jax.default_device(self.device):
             stacked = jax.device_put(jax.tree.map(lambda *x: jnp.stack(x), *padded), self.device)
@@ -123,7 +126,7 @@ class Vectorised:
 def local_device() -> Iterator[Device]:
     """The first GPU, or else every core."""
     pool = ThreadPoolExecutor(cores())
-    with _disk_cache(), precision():
+    with disk_cache(), precision():
         try:
             yield Threads(pool) if jax.default_backend() == "cpu" else Vectorised(jax.devices()[0])
         finally:

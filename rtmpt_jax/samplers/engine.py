@@ -14,6 +14,8 @@ from rtmpt_jax.samplers.chain import Chain, Draws, Sampler, Tuning
 from rtmpt_jax.samplers.device import Device, Lane, Step, key_for
 from rtmpt_jax.samplers.metric import METRIC_DRAWS, Metric, estimate_metric
 
+_LONG = 100  # leapfrog steps
+
 History = Float[Array, "draw coordinate"]
 
 
@@ -40,11 +42,11 @@ class Engine:
     calls: int = 0
     """The seed, this count and a lane's index make the lane's key."""
 
-    def random(self, step: Step, lanes: Sequence[Lane]) -> list[Any]:
+    def random(self, step: Step, lanes: Sequence[Lane], effort: int = 0) -> list[Any]:
         """``step(family, key, *lane, data)`` for each lane."""
         self.calls += 1
         keyed = [(key_for(*self.seed, self.calls, i), *lane, self.data) for i, lane in enumerate(lanes)]
-        return self.device.map(step, self.family, keyed)
+        return self.device.map(step, self.family, keyed, effort)
 
     def metrics(self, histories: Sequence[History], probes: int) -> list[Metric]:
         """A metric for each history, with the curvature averaged over ``probes`` draws."""
@@ -57,7 +59,7 @@ class Engine:
             )
             for history in histories
         ]
-        return self.device.map(estimate_metric, self.family, lanes)
+        return self.device.map(estimate_metric, self.family, lanes, probes)
 
     def advance(
         self,
@@ -70,5 +72,6 @@ class Engine:
         """One chunk of each chain: the chains, their draws and their step sizes."""
         settings = np.int64(thin), np.float64(adapt)
         lanes = [(*pair, *settings) for pair in zip(chains, tunings, strict=True)]
-        results = self.random(sampler, lanes)
+        steps = max(tuning.duration / tuning.step_size for tuning in tunings)
+        results = self.random(sampler, lanes, effort=thin * (1 + int(steps // _LONG)))
         return [r[0] for r in results], [r[1] for r in results], [float(r[2]) for r in results]

@@ -137,7 +137,7 @@ def _weigh(engine: Engine, modes: list[Mode], histories: list[History]) -> list[
             for upward in (True, False)
             for start in bridges[i].starts(_RUNS)
         ]
-        runs = np.nan_to_num(engine.random(anneal, lanes), nan=-1e30, neginf=-1e30)
+        runs = np.nan_to_num(engine.random(anneal, lanes, stages), nan=-1e30, neginf=-1e30)
         for i, (up, down) in zip(in_doubt, runs.reshape(-1, 2, _RUNS), strict=True):
             modes[i] = modes[i]._replace(evidence=bridges[i].evidence(up, down))
         estimate, error = np.array([mode.evidence for mode in modes]).T

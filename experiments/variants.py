@@ -1,0 +1,27 @@
+"""Two variations on recovery.toml, with its design and truth.
+
+    python experiments/variants.py short-times OUT [DATASETS]   a prior that allows 20 ms processes
+    python experiments/variants.py mimicry OUT [DATASETS]       the paper's mimicry study
+"""
+
+import sys
+import tomllib
+
+from common import HERE
+
+import rtmpt_jax as rtmpt
+
+
+def spec(variant: str) -> dict:
+    base = tomllib.loads((HERE / "recovery.toml").read_text())
+    model = HERE / base.pop("model")
+    if variant == "short-times":
+        # Under the default Gamma(1, 0.1) a time of 20 ms or less has prior probability .007.
+        return base | {"model": model, "priors": {"rate_shape": 1, "rate_rate": 0.01}}
+    rivals = {"guess_first": model, "detect_first": HERE / "models/detect_first.eqn"}
+    return base | {"kind": variant, "models": rivals, "datasets": 100}
+
+
+if __name__ == "__main__":
+    datasets = int(sys.argv[3]) if len(sys.argv) > 3 else None
+    print(rtmpt.study(spec(sys.argv[1]), sys.argv[2], datasets=datasets))

@@ -1,0 +1,1 @@
+"""The command line: options in, one API call, text and an exit status out."""

@@ -1,0 +1,1 @@
+"""Simulation, and studies that simulate and fit many data sets."""

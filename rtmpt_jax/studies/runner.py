@@ -1,0 +1,117 @@
+"""Run, resume or grow a study."""
+
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from rtmpt_jax.errors import InputError, listing
+from rtmpt_jax.files import PathLike, replacing
+from rtmpt_jax.progress import progress_bar
+from rtmpt_jax.results.tables import show, write_csv
+from rtmpt_jax.studies import plots, tables, workers
+from rtmpt_jax.studies.dataset import Record, Task
+from rtmpt_jax.studies.spec import Spec, read_spec
+from rtmpt_jax.studies.store import Store
+
+_SAVE_EVERY = 5.0  # seconds; fits that finish closer together than this share a file
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """A study's results. All of them are also in its folder."""
+
+    tables: dict[str, pd.DataFrame]
+    """The main table first. They include fits that did not converge."""
+    figures: dict[str, Figure]
+    fits: pd.DataFrame
+    """A row for each fit: whether it converged, its ESS and R-hat, its modes and its time."""
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.fits["converged"].all())
+
+    def __repr__(self) -> str:
+        failed = self.fits[~self.fits["converged"]]
+        head = f"All {len(self.fits):,} fits converged."
+        if len(failed):
+            head = (
+                f"{len(failed)} of {len(self.fits):,} fits DID NOT CONVERGE, even with a second, "
+                f"longer run (data sets {listing(failed['dataset'])}; see fits.csv). The tables "
+                "include those that gave estimates."
+            )
+        main = [t.filter(regex="^(?!.*_mcse$)") for t in list(self.tables.values())[:1]]
+        return "\n\n".join([head, *map(show, main)])
+
+
+def _fill(spec: Spec, store: Store, batch: int | None, scheduler: str | None, progress: bool) -> None:
+    done = set(store.fits()[["condition", "dataset"]].itertuples(index=False, name=None))
+    everything = [Task(c, d) for d in range(spec.datasets) for c in range(len(spec.conditions))]
+    tasks = [task for task in everything if task not in done]
+    if not tasks:
+        return
+    if scheduler:
+        results = workers.run_on_cluster(spec, tasks, batch, scheduler)
+    else:
+        results = workers.run_locally(spec, tasks, batch)
+    unsaved: list[Record] = []
+    began = saved = time.monotonic()
+    finished = 0
+    with progress_bar(progress) as show_progress, closing(results):
+        show_progress(f"Compiling, for {len(tasks):,} data sets")
+        try:
+            for records in results:
+                unsaved += records
+                finished += len(records) // len(spec.models)
+                if time.monotonic() - saved > _SAVE_EVERY:
+                    store.add(unsaved)
+                    unsaved, saved = [], time.monotonic()
+                    rate, left = finished / (saved - began), len(tasks) - finished
+                    count = f"{len(everything) - left:,} of {len(everything):,} data sets"
+                    show_progress(f"{count}, {60 * rate:.1f} a minute", 1 - left / len(everything), left / rate)
+        finally:
+            if unsaved:
+                store.add(unsaved)
+
+
+def study(
+    spec: PathLike | Mapping[str, Any],
+    out: PathLike,
+    *,
+    datasets: int | None = None,
+    scheduler: str | None = None,
+    batch: int | None = None,
+    progress: bool = True,
+) -> Study:
+    """Simulate and fit many data sets: a recovery, calibration, mimicry or power study.
+
+    Args:
+        spec: A TOML file, or a mapping with the same keys.
+        out: The study's folder. Fits that are already there are not repeated.
+        datasets: How many in each condition, in place of the spec's number.
+        scheduler: The address of a Dask scheduler. By default all local GPUs or cores are used.
+        batch: How many data sets to vmap at once on each device. By default a GPU takes as many as
+            its memory holds, and a CPU takes one to a core.
+    """
+    if batch is not None and batch < 1:
+        raise InputError(f"The batch size must be at least 1, not {batch}.")
+    resolved = read_spec(spec, datasets)
+    store = Store(out, resolved)
+    _fill(resolved, store, batch, scheduler, progress)
+    fits = store.fits()
+    estimated = fits[fits["ess"].notna()] if "ess" in fits else fits[:0]
+    results = tables.BY_KIND[resolved.kind](resolved, estimated) if len(estimated) else {}
+    figures = plots.figures(resolved.kind, results, estimated) if results else {}
+    is_scalar = [name for name in fits if fits[name].map(pd.api.types.is_scalar).all()]
+    labels = pd.DataFrame([condition.labels for condition in resolved.conditions])
+    listed = fits[is_scalar].join(labels, on="condition")
+    for name, table in (results | {"fits": listed}).items():
+        write_csv(table, store.folder / f"{name}.csv")
+    for name, figure in figures.items():
+        with replacing(store.folder / f"{name}.png") as temporary:
+            figure.savefig(temporary)
+    return Study(results, figures, listed)

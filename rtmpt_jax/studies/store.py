@@ -1,0 +1,61 @@
+"""A study's folder: what it is a study of, and its finished fits."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rtmpt_jax.errors import InputError
+from rtmpt_jax.files import PathLike, prepare_folder, replacing
+from rtmpt_jax.studies.dataset import Record
+from rtmpt_jax.studies.spec import Spec
+
+FORMAT_VERSION = 1
+
+
+class Store:
+    """``study.json``, and one Parquet file in ``batches`` for each set of fits that finished."""
+
+    def __init__(self, folder: PathLike, spec: Spec) -> None:
+        self.folder = Path(folder)
+        self.batches, about = self.folder / "batches", self.folder / "study.json"
+        identity = {"format_version": FORMAT_VERSION, "fingerprint": spec.fingerprint()}
+        if about.exists():
+            try:
+                stored = json.loads(about.read_text(encoding="utf-8"))
+                same = all(stored[key] == value for key, value in identity.items())
+            except (ValueError, KeyError, TypeError) as error:
+                raise InputError(f"{about} is damaged, or is not a study's.") from error
+            if not same:
+                raise InputError(
+                    f"{self.folder} holds a study with another specification (model, design, "
+                    "truth, priors or settings). Restore that one, or choose a new folder."
+                )
+        elif self.folder.is_dir() and any(not p.name.startswith(".") for p in self.folder.iterdir()):
+            raise InputError(f"{self.folder} holds other files. Choose a new or empty folder.")
+        else:
+            prepare_folder(self.folder)
+            described = {"kind": spec.kind, "seed": spec.settings.seed, "version": version("rtmpt-jax")}
+            with replacing(about) as temporary:
+                temporary.write_text(json.dumps(identity | described, indent=1) + "\n")
+        prepare_folder(self.batches)
+
+    def add(self, records: list[Record]) -> None:
+        first = records[0]
+        with replacing(self.batches / f"{first['condition']}-{first['dataset']}.parquet") as file:
+            pd.DataFrame(records).to_parquet(file, compression="zstd")
+
+    def fits(self) -> pd.DataFrame:
+        """A row for each fit. Summaries of several quantities are arrays."""
+        parts = []
+        for file in self.batches.glob("[0-9]*.parquet"):
+            try:
+                parts.append(pd.read_parquet(file))
+            except (OSError, ValueError) as error:
+                raise InputError(f"{file} is damaged. Delete it to run its data sets again.") from error
+        keys = ["condition", "dataset", "fitted"]
+        if not parts:
+            return pd.DataFrame({key: np.empty(0, int) for key in keys})
+        return pd.concat(parts).drop_duplicates(keys).sort_values(keys, ignore_index=True)
