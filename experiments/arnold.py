@@ -52,7 +52,9 @@ def main(out: Path, seeds: list[int]) -> None:
             {
                 "seed": seed,
                 "converged": fit.converged,
-                "inside": both["median"].between(both["hdi_low_paper"], both["hdi_high_paper"]).sum(),
+                "inside": both["median"]
+                .between(both["hdi_low_paper"], both["hdi_high_paper"])
+                .sum(),
                 "seconds_to_1.05_100": usable["seconds"].min(),
                 "seconds": log["seconds"].max(),
                 "cpu_seconds": log["cpu_seconds"].max(),

@@ -1,7 +1,7 @@
 """Two variations on recovery.toml, with its design and truth.
 
-    python experiments/variants.py short-times OUT [DATASETS]   a prior that allows 20 ms processes
-    python experiments/variants.py mimicry OUT [DATASETS]       the paper's mimicry study
+python experiments/variants.py short-times OUT [DATASETS]   a prior that allows 20 ms processes
+python experiments/variants.py mimicry OUT [DATASETS]       the paper's mimicry study
 """
 
 import sys

@@ -32,6 +32,8 @@ class Dimensions(NamedTuple):
 class Family(Protocol):
     """A model for one design. It is hashable and holds no data, so it is compiled for once."""
 
+    def __hash__(self) -> int: ...
+
     @property
     def dimensions(self) -> Dimensions: ...
 

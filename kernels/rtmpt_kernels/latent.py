@@ -66,7 +66,9 @@ def update(
     u = uniform(key, ((depth - 1) * (options + 1) + 2, len(rt)))
 
     # Sort each path's edges by rate, so that the slowest comes first and padding last.
-    rates = jnp.where((layout.edge_time != PAD)[..., None], parameters.rate[layout.edge_time], jnp.inf)
+    rates = jnp.where(
+        (layout.edge_time != PAD)[..., None], parameters.rate[layout.edge_time], jnp.inf
+    )
     order = jnp.argsort(rates, axis=0)
     units = rates.shape[-1]
     place = paths.clip(0) * units + unit
@@ -88,7 +90,9 @@ def update(
         -z * z / 2,
     )
     log_weight = stored(jnp.where((paths != PAD) & (left > 0) & (share > 0), log_weight, -jnp.inf))
-    choice = stored(_pick(stored(jnp.exp(log_weight - reduce(jnp.maximum, list(log_weight)))), u[0]))
+    choice = stored(
+        _pick(stored(jnp.exp(log_weight - reduce(jnp.maximum, list(log_weight)))), u[0])
+    )
 
     def chosen(values: Array) -> Array:
         return stored(total([jnp.where(choice == i, values[..., i, :], 0) for i in range(options)]))
@@ -106,5 +110,7 @@ def update(
         slowest = both - faster[-1]
     times = [slowest, *faster]
     edge = order[:, path * units + unit]
-    placed = total([jnp.where(edge[i] == jnp.arange(depth)[:, None], times[i], 0) for i in range(depth)])
+    placed = total(
+        [jnp.where(edge[i] == jnp.arange(depth)[:, None], times[i], 0) for i in range(depth)]
+    )
     return Latent(path.astype(latent.path.dtype), placed)

@@ -70,9 +70,11 @@ def _broadcast(function: _Function, rt: Array, rates: Array, mean: Array, sd: Ar
 
 def _evaluate(function: _Function, *arguments: ArrayLike) -> Result:
     """Plain numbers give float64: as NumPy, if the caller's JAX could not hold it."""
-    as_numpy = not jax.config.jax_enable_x64
+    as_numpy = not jax.enable_x64.value
     if as_numpy and any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(arguments)):
-        raise TypeError("This needs float64. Put jit, vmap or grad in `with jax.enable_x64(True):`.")
+        raise TypeError(
+            "This needs float64. Put jit, vmap or grad in `with jax.enable_x64(True):`."
+        )
     with jax.enable_x64(True):
         rt, rates, mean, sd = (jnp.asarray(x, float) for x in arguments)
         values = _broadcast(function, rt, jnp.atleast_1d(rates), mean, sd)

@@ -49,16 +49,12 @@ def _moments(
     return jnp.log(area) - a * peak - (z - peak) ** 2 / 2, scale, moments
 
 
-def _log_differences(
-    z: Scalar, length: Scalar, a: Float[Array, " edge"]
-) -> Float[Array, " edge"]:
+def _log_differences(z: Scalar, length: Scalar, a: Float[Array, " edge"]) -> Float[Array, " edge"]:
     """log |I_0[a_0, ..., a_j]| for each j, with ``a`` in increasing order."""
     n = len(a)
     log_first, scale, moments = _moments(z, length, a, 20 + 3 * n if n > 1 else 1)
 
-    def next_level(
-        carry: tuple[Array, Array], level: Array
-    ) -> tuple[tuple[Array, Array], Array]:
+    def next_level(carry: tuple[Array, Array], level: Array) -> tuple[tuple[Array, Array], Array]:
         # Entry j spans the rates from j - level to j; entries with j < level are never read.
         entries, series = carry
         gap = jnp.where(jnp.arange(n) >= level, a - jnp.roll(a, level), 0)

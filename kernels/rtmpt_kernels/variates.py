@@ -38,7 +38,9 @@ def normal_quantile(log_p: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     square, log_leading = leading, stored(jnp.log(2 * math.pi * leading))
     for _ in range(4):
         lack = 1 - square / leading
-        square = leading - log_leading + lack * (1 + lack / 2 + lack**2 / 3) - (2 - 5 / square) / square
+        square = (
+            leading - log_leading + lack * (1 + lack / 2 + lack**2 / 3) - (2 - 5 / square) / square
+        )
     return jnp.where(log_p < -600, -jnp.sqrt(square), stored(ndtri(stored(jnp.exp(log_p)))))
 
 

@@ -113,7 +113,9 @@ def fit(
     column: Column = None,
     unit: Unit = None,
     outliers: Outliers = None,
-    prior: Annotated[list[str] | None, Option(help="Such as rate_rate=0.05 or rate_rate:g+=0.02.")] = None,
+    prior: Annotated[
+        list[str] | None, Option(help="Such as rate_rate=0.05 or rate_rate:g+=0.02.")
+    ] = None,
     max_iterations: Iterations = None,
     overwrite: Annotated[bool, Option(help="Replace a finished fit in the folder.")] = False,
 ) -> None:

@@ -49,7 +49,9 @@ def refuse_rows(column: pd.Series, bad: pd.Series | np.ndarray, problem: str, re
         rows = column[np.asarray(bad)]
         shown = [f"{row} ('{value}')" for row, value in rows.head(8).items()]
         more = f" and {len(rows) - 8} more" if len(rows) > 8 else ""
-        raise InputError(f"{problem} in row{'s' * (len(rows) > 1)} {listing(shown)}{more}. {remedy}")
+        raise InputError(
+            f"{problem} in row{'s' * (len(rows) > 1)} {listing(shown)}{more}. {remedy}"
+        )
 
 
 def labels(column: pd.Series, role: str) -> pd.Series:

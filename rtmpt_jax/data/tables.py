@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Collection
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -15,7 +16,7 @@ MAX_BYTES = 500_000_000
 MAX_TRIALS = 2_000_000
 _HEADER_SEARCH = 30  # rows
 
-Source = pd.DataFrame | PathLike
+Source: TypeAlias = pd.DataFrame | PathLike
 
 
 def _is_header(cells: list[str], expected: Collection[str]) -> bool:

@@ -103,7 +103,9 @@ def _check_groups(rows: pd.DataFrame) -> None:
     )
 
 
-def finish_rows(rows: pd.DataFrame, rt: pd.Series, unit: str | None, outliers: str | None) -> Trials:
+def finish_rows(
+    rows: pd.DataFrame, rt: pd.Series, unit: str | None, outliers: str | None
+) -> Trials:
     """Add the times to a table of labels, and apply the outlier rule."""
     rt, used = cells.seconds(rt, unit)
     rows = rows.assign(rt=rt.to_numpy()).rename_axis("row").reset_index()

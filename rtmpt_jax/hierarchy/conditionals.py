@@ -21,14 +21,18 @@ def _noise(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "3 ..."]:
 def _newton_step(noise: Array, log_density: Callable[[Array], Array], x: Array) -> Array:
     def expansion(x: Array) -> tuple[Array, Array, Array]:
         ones = jnp.ones_like(x)
-        (value, slope), (_, bend) = jax.jvp(lambda y: jax.jvp(log_density, (y,), (ones,)), (x,), (ones,))
+        (value, slope), (_, bend) = jax.jvp(
+            lambda y: jax.jvp(log_density, (y,), (ones,)), (x,), (ones,)
+        )
         precision = jnp.maximum(jnp.abs(bend), 1e-2)
         return stored((value, x + slope / precision, precision))
 
     value, centre, precision = expansion(x)
     proposal = centre + noise[0] / jnp.sqrt(precision)
     new_value, new_centre, new_precision = expansion(proposal)
-    back = jnp.log(new_precision / precision) - new_precision * (x - new_centre) ** 2 + noise[0] ** 2
+    back = (
+        jnp.log(new_precision / precision) - new_precision * (x - new_centre) ** 2 + noise[0] ** 2
+    )
     exponential = (noise[1] ** 2 + noise[2] ** 2) / 2
     return jnp.where(-exponential < new_value - value + back / 2, proposal, x)
 
@@ -41,7 +45,9 @@ def newton_metropolis(key: PRNGKeyArray, log_density: Callable[[Array], Array], 
     return _newton_step(_noise(key, x.shape), log_density, x)
 
 
-def update_persons(key: PRNGKeyArray, terms: Terms, design: Design, state: Population) -> Population:
+def update_persons(
+    key: PRNGKeyArray, terms: Terms, design: Design, state: Population
+) -> Population:
     """Update one parameter after another, in all people at once."""
     root = invert_lower(state.factor)
     precision, mean = root.T @ root, state.mean @ design

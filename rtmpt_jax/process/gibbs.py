@@ -33,8 +33,8 @@ _SETTLING = 50  # updates of the latent data before the first sweep
 class Statistics(NamedTuple):
     """The count and sum of each parameter's latent variates, and the motor times' squares."""
 
-    count: Persons
-    sum: Persons
+    counts: Persons
+    sums: Persons
     squares: Float[Array, " person"]
 
 
@@ -84,11 +84,17 @@ def _complete_log_likelihood(
     sd = jnp.exp(log_motor_sd)
 
     def terms(parameter: Int[Array, "..."], x: Float[Array, "... person"]) -> Array:
-        count, sums, kind = statistics.count[parameter], statistics.sum[parameter], parameter[..., None]
+        count, sums, kind = (
+            statistics.counts[parameter],
+            statistics.sums[parameter],
+            parameter[..., None],
+        )
         normal = sums * x - count * x * x / 2
         motor = normal / sd**2 - count * log_normal_cdfs(x / sd)[0]
         exponential = count * x - sums * jnp.exp(x)
-        return jnp.where(kind < first_rate, normal, jnp.where(kind < first_motor, exponential, motor))
+        return jnp.where(
+            kind < first_rate, normal, jnp.where(kind < first_motor, exponential, motor)
+        )
 
     return terms
 
@@ -103,7 +109,7 @@ def _update_motor_sds(
     sd_key, omega_key = jax.random.split(key)
     prior = data.prior
     mean, count, sums = (
-        family.split(x)[2] for x in (state.population.person, statistics.count, statistics.sum)
+        family.split(x)[2] for x in (state.population.person, statistics.counts, statistics.sums)
     )
     squares = statistics.squares + total(count * mean**2 - 2 * sums * mean)
     squares += prior.variance_df * jnp.exp(2 * state.log_omega)
@@ -154,13 +160,18 @@ def advance(
         latent = jax.lax.fori_loop(
             0,
             _SETTLING,
-            lambda i, old: _update_latent(family, jax.random.fold_in(start_key, i), state, old, data),
+            lambda i, old: _update_latent(
+                family, jax.random.fold_in(start_key, i), state, old, data
+            ),
             Latent(path, jnp.zeros((layout.depth, len(path)))),
         )
 
     def draw(carry: tuple[State, Latent], key: PRNGKeyArray) -> tuple[tuple[State, Latent], Array]:
         carry = jax.lax.fori_loop(
-            0, sweeps, lambda i, old: sweep(family, jax.random.fold_in(key, i), *old, data), carry
+            0,
+            sweeps,
+            lambda i, old: sweep(family, jax.random.fold_in(key, i), old[0], old[1], data),
+            carry,
         )
         return carry, family.position(carry[0], data)
 

@@ -38,7 +38,12 @@ class Shape(NamedTuple):
 
     @classmethod
     def for_counts(
-        cls, counts: Int[np.ndarray, "category person"], groups: int, *, wide: bool = False, spare_tiles: bool = False
+        cls,
+        counts: Int[np.ndarray, "category person"],
+        groups: int,
+        *,
+        wide: bool = False,
+        spare_tiles: bool = False,
     ) -> "Shape":
         """Sizes that suit cells of about these counts.
 
@@ -49,7 +54,7 @@ class Shape(NamedTuple):
         width = 16 if typical >= 48 else 8 if typical >= 10 else 4
         worst_case = (counts.sum() + counts.size * (width - 1)) // width
         tiles = worst_case if spare_tiles else (-(-counts // width)).sum()
-        # The force's error grows with the norm of the counts, and falls sixfold with two more nodes.
+        # The force's error grows with the norm of the counts, and falls sixfold per two nodes.
         nodes = 8 + 2 * max(0, math.ceil(math.log(np.linalg.norm(counts) / 450, 6)))
         nodes = nodes if spare_tiles else min(nodes + 4 * wide, counts.max())
         return cls(counts.shape[1], groups, int(tiles), width, int(nodes))
@@ -115,7 +120,9 @@ class ProcessPosterior:
         cells = len(self.model.categories) * shape.persons
         cell = trials.category * shape.persons + trials.person
         tiles = pack_tiles(cell, trials.rt, cells, shape.width, shape.tiles)
-        return ProcessData(prior, design, trials, tiles, quadrature_nodes(tiles, cells, shape.nodes))
+        return ProcessData(
+            prior, design, trials, tiles, quadrature_nodes(tiles, cells, shape.nodes)
+        )
 
     def kernel_parameters(self, person: Persons, log_motor_sd: Array) -> Parameters:
         probit, log_rate, motor = self.split(person)
@@ -149,7 +156,9 @@ class ProcessPosterior:
             + 2 * prior.omega_shape * log_omega
             - prior.omega_rate * jnp.exp(2 * log_omega)
         )
-        population = Population(mean, factor, xi, stored(product(mean, data.design) + product(factor, z)))
+        population = Population(
+            mean, factor, xi, stored(product(mean, data.design) + product(factor, z))
+        )
         return State(population, log_sd, log_omega), log_prior
 
     def state(self, position: Position, data: ProcessData) -> State:
@@ -184,7 +193,9 @@ class ProcessPosterior:
             return self.kernel_parameters(state.population.person, state.log_motor_sd), log_prior
 
         (parameters, _), pull_back = jax.vjp(forward, low)
-        (gradient,) = pull_back((stored(force.gradient(self.lowered.layout, stored(parameters), nodes)), dtype(1)))
+        (gradient,) = pull_back(
+            (stored(force.gradient(self.lowered.layout, stored(parameters), nodes)), dtype(1))
+        )
         return gradient.astype(position.dtype)
 
     def interweave(

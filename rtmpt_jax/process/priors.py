@@ -41,7 +41,7 @@ class Priors:
     rate_rate: PerParameter = 0.1
     motor_mean: PerParameter = 0.0
     """A population motor mean is Normal(motor_mean, motor_sd)."""
-    motor_sd: PerParameter = math.sqrt(10)
+    motor_sd: PerParameter = 10**0.5
     scale_mean: PerParameter = 1.0
     """Effects on probits and log rates are scaled by xi, which is Normal(scale_mean, scale_sd)."""
     scale_sd: PerParameter = 1.0
@@ -79,7 +79,9 @@ class Priors:
         return cls(**(given or {}))
 
     def _each(self, setting: str, names: Sequence[str], model: Model) -> np.ndarray:
-        return per_parameter(getattr(self, setting), names, model, setting, getattr(Priors, setting))
+        return per_parameter(
+            getattr(self, setting), names, model, setting, getattr(Priors, setting)
+        )
 
     def arrays(self, model: Model) -> PriorArrays:
         probabilities, times, motor = model.free_probabilities, model.free_times, model.responses

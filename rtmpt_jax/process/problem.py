@@ -44,8 +44,9 @@ class ProcessProblem:
     @cached_property
     def observed(self) -> Observed:
         trials = self.trials
-        parts: Any = trials.codes("person"), trials.category_codes(self.model), trials.table["rt"]
-        return Observed(*(np.array(part) for part in parts))
+        rt = trials.table["rt"].to_numpy()
+        parts: Any = trials.codes("person"), trials.category_codes(self.model), rt
+        return Observed(*parts)
 
     @cached_property
     def counts(self) -> Int[np.ndarray, "category person"]:
@@ -102,7 +103,10 @@ class ProcessProblem:
         variables["correlation"] = ["parameter", "other_parameter"], quantities["correlation"]
         chains, draws = quantities["omega"].shape
         return xr.Dataset(
-            {name: (["chain", "draw", *axes], values) for name, (axes, values) in variables.items()},
+            {
+                name: (["chain", "draw", *axes], values)
+                for name, (axes, values) in variables.items()
+            },
             coords={
                 "chain": np.arange(chains),
                 "draw": np.arange(draws),
@@ -131,7 +135,10 @@ class ProcessProblem:
             rows.append(("motor_sd", "omega", shared, posterior["motor_sd"].to_numpy()))
         elif level == "person":
             columns, people = ["quantity", "name", "person"], self.trials.levels("person")
-            own = [*named("person_"), ("motor_sd", "sigma", posterior["person_motor_sd"].to_numpy())]
+            own = [
+                *named("person_"),
+                ("motor_sd", "sigma", posterior["person_motor_sd"].to_numpy()),
+            ]
             rows = [(q, n, p, x[..., i]) for q, n, x in own for i, p in enumerate(people)]
         else:
             columns, values = ["parameter", "other_parameter"], posterior["correlation"].to_numpy()

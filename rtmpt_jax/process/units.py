@@ -14,7 +14,9 @@ def from_link(quantity: str, values: Any) -> Any:
     on_device = isinstance(values, jax.Array)
     if quantity == "probability":
         return (jax.scipy.special if on_device else special).ndtr(values)
-    return MS * (values if quantity == "motor_time" else (jax.numpy if on_device else np).exp(-values))
+    return MS * (
+        values if quantity == "motor_time" else (jax.numpy if on_device else np).exp(-values)
+    )
 
 
 def to_link(quantity: str, values: np.ndarray) -> np.ndarray:

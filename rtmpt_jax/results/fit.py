@@ -49,7 +49,9 @@ class Fit:
         progress: bool = True,
     ) -> "Fit":
         versions = {name: version(name) for name in ("rtmpt-jax", "jax", "blackjax")}
-        return cls(problem, settings, *sample(problem, settings, start, checkpoint, progress), versions)
+        return cls(
+            problem, settings, *sample(problem, settings, start, checkpoint, progress), versions
+        )
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -98,9 +100,10 @@ class Fit:
             {
                 "posterior": self.posterior,
                 "sample_stats": self._mixed(statistics),
-                "observed_data": self.trials.rename_axis("trial").to_xarray().astype(object).assign(
-                    rt=("trial", self.trials["rt"].to_numpy())
-                ),
+                "observed_data": self.trials.rename_axis("trial")
+                .to_xarray()
+                .astype(object)
+                .assign(rt=("trial", self.trials["rt"].to_numpy())),
             }
         )
 
@@ -127,8 +130,11 @@ class Fit:
 
         Modes too light to sample have a rough centre and no interval.
         """
-        relative = [(m.evidence.estimate - self.run.modes[0].evidence.estimate, m.evidence.error) for m in self.run.modes]
-        relative += [tuple(evidence) for evidence, _ in self.run.negligible]
+        relative = [
+            (m.evidence.estimate - self.run.modes[0].evidence.estimate, m.evidence.error)
+            for m in self.run.modes
+        ]
+        relative += [evidence for evidence, _ in self.run.negligible]
         tables = []
         for index, posterior in enumerate([*self.mode_posteriors, *self.negligible_centres]):
             estimates = self.problem.estimates(posterior, "population")
@@ -140,7 +146,9 @@ class Fit:
             )
             log_ratio, error = map(float, relative[index])
             mass = self._masses[0] * np.exp(log_ratio)
-            tables.append(table.assign(mode=index + 1, mass=mass, log_mass_error=error, sampled=sampled))
+            tables.append(
+                table.assign(mode=index + 1, mass=mass, log_mass_error=error, sampled=sampled)
+            )
         return pd.concat(tables, ignore_index=True)
 
     @property
@@ -203,10 +211,14 @@ class Fit:
         storage.write(path, "fit", groups, about | {"log": self.log, "versions": self.versions})
 
     @classmethod
-    def restore(cls, problem: Problem, groups: dict[str, xr.Dataset], about: dict[str, Any]) -> "Fit":
+    def restore(
+        cls, problem: Problem, groups: dict[str, xr.Dataset], about: dict[str, Any]
+    ) -> "Fit":
         """The inverse of `save`."""
         run = storage.decode_run(groups["run"])
-        names = [f"mode_{i}" for i in range(len(run.modes))] if len(run.modes) > 1 else ["posterior"]
+        names = (
+            [f"mode_{i}" for i in range(len(run.modes))] if len(run.modes) > 1 else ["posterior"]
+        )
         return cls(
             problem,
             Settings(**about["settings"]),

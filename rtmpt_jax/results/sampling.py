@@ -41,7 +41,9 @@ def quantities(engine: Engine, positions: Positions) -> Quantities:
     chains, draws, size = positions.shape
     flat = np.asarray(positions, np.float32).reshape(-1, size)
     pieces = np.resize(flat, (-(-len(flat) // CHECK_EVERY), CHECK_EVERY, size))
-    parts = joined(engine.device.map(_quantities, engine.family, [(p, engine.data) for p in pieces]))
+    parts = joined(
+        engine.device.map(_quantities, engine.family, [(p, engine.data) for p in pieces])
+    )
     return {
         name: np.asarray(part)[: len(flat)].reshape(chains, draws, *part.shape[1:])
         for name, part in parts.items()
@@ -143,6 +145,6 @@ def sample(
             store.save(run, log, now=True)
         show("Summarising", 1.0)
         kept = [run.draws(mode).position for mode in range(len(run.modes))]
-        centres = [np.asarray(centre)[None, None] for _, centre in run.negligible]
+        centres = [centre[None, None] for _, centre in run.negligible]
         labelled = [problem.posterior(quantities(engine, draws)) for draws in (*kept, *centres)]
     return run, log, labelled[: len(kept)], labelled[len(kept) :]

@@ -26,7 +26,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.sampler not in BUDGETS:
-            raise InputError(f"There is no sampler '{self.sampler}'. Choose from {listing(BUDGETS)}.")
+            raise InputError(
+                f"There is no sampler '{self.sampler}'. Choose from {listing(BUDGETS)}."
+            )
         object.__setattr__(self, "max_iterations", self.budget)
         for name, least in (("seed", 0), ("max_iterations", 1)):
             value = getattr(self, name)

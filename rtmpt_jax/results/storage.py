@@ -20,7 +20,9 @@ from rtmpt_jax.samplers.modes import Mode
 from rtmpt_jax.samplers.run import Run
 
 FORMAT_VERSION = 1
-_RECORDS: dict[str, Any] = {t.__name__: t for t in (Run, Mode, Chain, Tuning, Metric, Draws, Evidence)}
+_RECORDS: dict[str, Any] = {
+    t.__name__: t for t in (Run, Mode, Chain, Tuning, Metric, Draws, Evidence)
+}
 
 
 def encode_run(run: Run) -> xr.Dataset:
@@ -39,7 +41,9 @@ def encode_run(run: Run) -> xr.Dataset:
         variables[name] = [f"{name}_{axis}" for axis in range(value.ndim)], np.asarray(value)
         return {"array": name}
 
-    whole = run._replace(chunks=[[run.draws(i)] for i in range(len(run.modes))] if run.length else run.chunks)
+    whole = run._replace(
+        chunks=[[run.draws(i)] for i in range(len(run.modes))] if run.length else run.chunks
+    )
     layout = encode(whole)
     return xr.Dataset(variables, attrs={"layout": json.dumps(layout)})
 
@@ -81,7 +85,7 @@ def write(path: PathLike, kind: str, groups: dict[str, xr.Dataset], about: dict[
 
 @contextmanager
 def read(path: PathLike, kind: str) -> Iterator[tuple[dict[str, xr.Dataset], dict[str, Any]]]:
-    """A file's groups and JSON. Whatever is found missing while they are in use is an InputError."""
+    """A file's groups and JSON. A part found missing while they are in use is an InputError."""
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
     try:
@@ -96,4 +100,6 @@ def read(path: PathLike, kind: str) -> Iterator[tuple[dict[str, xr.Dataset], dic
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is cut short, damaged, or not a saved {kind} ({error}).") from error
+        raise InputError(
+            f"{path} is cut short, damaged, or not a saved {kind} ({error})."
+        ) from error

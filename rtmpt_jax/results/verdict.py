@@ -74,7 +74,9 @@ def about_modes(modes: pd.DataFrame) -> list[str]:
         for row in doubtful.itertuples()
     ]
     if lines:
-        lines.append(_side_by_side(modes[modes["mode"].isin([*credible["mode"], *doubtful["mode"]])]))
+        lines.append(
+            _side_by_side(modes[modes["mode"].isin([*credible["mode"], *doubtful["mode"]])])
+        )
     if count := len(light) - len(doubtful):
         lines.append(
             f"The search also found {count} mode{'s' * (count > 1)} with under {LEAST_MASS:.0%} of "

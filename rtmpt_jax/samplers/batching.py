@@ -47,7 +47,9 @@ class Batching:
         """Make every further step fail, so that the threads end."""
         self._closed = True
 
-    def map(self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0) -> list[Any]:
+    def map(
+        self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0
+    ) -> list[Any]:
         request, kind = _Request(step, static, lanes, Future()), signature(step, static, lanes[0])
         with self._lock:
             self._waiting.setdefault((kind, effort), []).append(request)
@@ -71,7 +73,9 @@ class Batching:
                 [
                     result
                     for first in range(0, len(lanes), width)
-                    for result in self._vectorised.map(*requests[0][:2], lanes[first : first + width])
+                    for result in self._vectorised.map(
+                        *requests[0][:2], lanes[first : first + width]
+                    )
                 ]
             )
         except BaseException as error:

@@ -47,7 +47,7 @@ def precision() -> Iterator[None]:
 @contextmanager
 def disk_cache() -> Iterator[None]:
     """Keep compiled code between runs, unless the user has set up JAX's cache already."""
-    if jax.config.jax_compilation_cache_dir:
+    if jax.config.values["jax_compilation_cache_dir"]:
         yield
         return
     compilation_cache.reset_cache()
@@ -81,7 +81,9 @@ def _compile(step: Step, static: Hashable, lane: Lane, device: jax.Device | None
 
 
 class Device(Protocol):
-    def map(self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0) -> list[Any]:
+    def map(
+        self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0
+    ) -> list[Any]:
         """``step(static, *lane)`` for each lane.
 
         Calls that differ in ``effort`` take unlike times, so they should not share a batch.
@@ -98,7 +100,9 @@ class Threads:
     def __init__(self, pool: ThreadPoolExecutor) -> None:
         self.pool = pool
 
-    def map(self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0) -> list[Any]:
+    def map(
+        self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0
+    ) -> list[Any]:
         def run(lane: Lane) -> Any:
             with precision():
                 return jax.tree.map(np.asarray, _compile(step, static, lane)(*lane))
@@ -112,14 +116,16 @@ class Vectorised:
     def __init__(self, device: jax.Device, width: int = 4) -> None:
         self.device, self.width = device, width
 
-    def map(self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0) -> list[Any]:
+    def map(
+        self, step: Step, static: Hashable, lanes: Sequence[Lane], effort: int = 0
+    ) -> list[Any]:
         padded = [*lanes, *[lanes[0]] * (-len(lanes) % self.width)]
         with precision(), jax.default_device(self.device):
             stacked = jax.device_put(jax.tree.map(lambda *x: jnp.stack(x), *padded), self.device)
             result = _compile(step, static, stacked, self.device)(*stacked)
             leaves, structure = jax.tree.flatten(result)
             rows = zip(*(list(leaf) for leaf in leaves), strict=True)
-            return [structure.unflatten(row) for row in rows][: len(lanes)]
+            return [jax.tree.unflatten(structure, row) for row in rows][: len(lanes)]
 
 
 @contextmanager

@@ -45,7 +45,9 @@ class Engine:
     def random(self, step: Step, lanes: Sequence[Lane], effort: int = 0) -> list[Any]:
         """``step(family, key, *lane, data)`` for each lane."""
         self.calls += 1
-        keyed = [(key_for(*self.seed, self.calls, i), *lane, self.data) for i, lane in enumerate(lanes)]
+        keyed = [
+            (key_for(*self.seed, self.calls, i), *lane, self.data) for i, lane in enumerate(lanes)
+        ]
         return self.device.map(step, self.family, keyed, effort)
 
     def metrics(self, histories: Sequence[History], probes: int) -> list[Metric]:

@@ -91,7 +91,7 @@ def anneal(
     tuning: Tuning,
     data: Data,
 ) -> Scalar:
-    """One run's estimate of the log mass at ``top``. A downward run starts from the round ``draw``."""
+    """One run's estimate of the log mass at ``top``. Downward, it starts at the round ``draw``."""
     metric, size = tuning.metric, len(draw)
     start_key, key = jax.random.split(key)
     steps = jnp.ceil(jnp.minimum(_DURATION / tuning.step_size, _MOST_STEPS)).astype(int)
@@ -112,7 +112,9 @@ def anneal(
             return (share * posterior(y) - (1 - share) * (white + y)).astype(y.dtype)
 
         # Stage 0 stands still, and only finds the first ratio of posterior to Gaussian.
-        step_size = (stage > 0) * tuning.step_size * jax.random.uniform(jitter_key, (), float, 0.4, 1)
+        step_size = (
+            (stage > 0) * tuning.step_size * jax.random.uniform(jitter_key, (), float, 0.4, 1)
+        )
         displacement, gain = hmc.trajectory(momentum_key, force, size, step_size, steps)
         moved = white + displacement
         new_ratio = _log_ratio(family, metric, moved, data)
@@ -124,8 +126,6 @@ def anneal(
         )
         return white, log_ratio, estimate + jnp.abs(heat(stage + 1) - share) * log_ratio
 
-    start = jnp.where(
-        upward, jax.random.normal(start_key, (size,)), draw
-    )
+    start = jnp.where(upward, jax.random.normal(start_key, (size,)), draw)
     _, _, estimate = jax.lax.fori_loop(0, stages, move, (start, 0.0, 0.0))
     return estimate

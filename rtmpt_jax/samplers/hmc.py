@@ -122,7 +122,9 @@ def advance(
 
         chain, step_size, sums = jax.lax.fori_loop(0, thin, iterate, (*carry, jnp.zeros(3)))
         counts = sums[1:].astype(jnp.int32)
-        return (chain, step_size), Draws(chain.position.astype(jnp.float32), sums[0] / thin, *counts)
+        return (chain, step_size), Draws(
+            chain.position.astype(jnp.float32), sums[0] / thin, *counts
+        )
 
     (chain, step_size), draws = jax.lax.scan(draw, (chain, tuning.step_size), jnp.arange(CHUNK))
     return chain, draws, step_size

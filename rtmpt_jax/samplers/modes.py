@@ -66,8 +66,8 @@ def _search(engine: Engine) -> list[History]:
     """Draws about each distinct optimum, and about further starts until there are four."""
     found = engine.random(climb, [()] * STARTS)
     centres = np.array([draws[:, : engine.family.dimensions.means].mean(0) for draws in found])
-    usable = np.flatnonzero(np.isfinite(centres).all(1))
-    if not len(usable):
+    usable = np.flatnonzero(np.isfinite(centres).all(1)).tolist()
+    if not usable:
         raise FloatingPointError("No starting point has a finite posterior density.")
     chosen: list[int] = []
     for start in usable:
@@ -99,9 +99,7 @@ def explore(engine: Engine, report: Callable[[str], None]) -> list[Explorer]:
     return moving
 
 
-def _pool(
-    engine: Engine, groups: list[list[Explorer]], reach: float, chunks: int
-) -> list[Mode]:
+def _pool(engine: Engine, groups: list[list[Explorer]], reach: float, chunks: int) -> list[Mode]:
     """Give each group four chains, with one metric and one step size."""
     metrics = engine.metrics([joined([e.history for e in group]) for group in groups], probes=32)
     sizes = np.array([np.median([explorer.step_size for explorer in group]) for group in groups])

@@ -105,7 +105,9 @@ class Runner:
         best = kept[0].evidence
         negligible = [
             (
-                Evidence(m.evidence.estimate - best.estimate, np.hypot(m.evidence.error, best.error)),
+                Evidence(
+                    m.evidence.estimate - best.estimate, np.hypot(m.evidence.error, best.error)
+                ),
                 m.tuning.metric.centre,
             )
             for m in dropped
@@ -122,7 +124,7 @@ class Runner:
         )
 
     def proceed(self, run: Run) -> Run:
-        """Draw one more chunk, after mending or thinning the run if its last check called for it."""
+        """Draw one more chunk, after mending or thinning if the last check called for it."""
         self.engine.calls = run.calls
         if run.at_check:
             run = self._mended(run)

@@ -35,7 +35,9 @@ def _goal(spec: Spec, engine: Engine, family: ProcessPosterior, budget: int) -> 
         watched += family.covariance.size + 1
 
     def judge(positions: Positions) -> Verdict:
-        ess, r_hat = map(float, once(engine.device, summaries.worst_mixing, None, positions[..., :watched]))
+        ess, r_hat = map(
+            float, once(engine.device, summaries.worst_mixing, None, positions[..., :watched])
+        )
         return Verdict(ess >= spec.settings.ess and r_hat <= spec.settings.r_hat, ess, r_hat)
 
     return Goal(judge, spec.settings.ess, budget)
@@ -52,7 +54,9 @@ def _pooled(run: Run) -> History:
     return joined(parts)
 
 
-def _sample(spec: Spec, family: ProcessPosterior, data: Any, device: Device, seed: Sequence[int]) -> tuple[Run | None, Record]:
+def _sample(
+    spec: Spec, family: ProcessPosterior, data: Any, device: Device, seed: Sequence[int]
+) -> tuple[Run | None, Record]:
     run, problem = None, ""
     for attempt in range(1, _ATTEMPTS + 1):
         engine = Engine(family, data, device, (*seed, attempt))
@@ -67,7 +71,11 @@ def _sample(spec: Spec, family: ProcessPosterior, data: Any, device: Device, see
     if run is None:
         return None, record | {"problem": problem}
     found = {"modes": len(run.modes), "light_modes": len(run.negligible)}
-    return run, record | found | {"iterations": run.iterations, "ess": run.least_ess, "r_hat": run.r_hat}
+    return run, record | found | {
+        "iterations": run.iterations,
+        "ess": run.least_ess,
+        "r_hat": run.r_hat,
+    }
 
 
 def run_task(spec: Spec, task: Task, device: Device) -> list[Record]:
@@ -81,13 +89,30 @@ def run_task(spec: Spec, task: Task, device: Device) -> list[Record]:
         began, family = time.monotonic(), design.family(model)
         own_code = np.array([model.categories.index(c) for c in condition.model.categories])
         trials = observed._replace(category=own_code[np.asarray(observed.category)])
-        data = once(device, ProcessPosterior.prepare, family, spec.priors.arrays(model), design.matrix, trials)
+        data = once(
+            device,
+            ProcessPosterior.prepare,
+            family,
+            spec.priors.arrays(model),
+            design.matrix,
+            trials,
+        )
         run, record = _sample(spec, family, data, device, (*seed, number))
         if run is not None:
             if spec.kind == "mimicry":
                 summary = once(device, summaries.criteria, family, _pooled(run), data)
             else:
-                summary = once(device, summaries.against_truth, family, _pooled(run), truth, condition.contrast, data)
+                summary = once(
+                    device,
+                    summaries.against_truth,
+                    family,
+                    _pooled(run),
+                    truth,
+                    condition.contrast,
+                    data,
+                )
             record |= {key: np.asarray(value)[()] for key, value in summary.items()}
-        records.append({**task._asdict(), "fitted": name, "seconds": time.monotonic() - began} | record)
+        records.append(
+            {**task._asdict(), "fitted": name, "seconds": time.monotonic() - began} | record
+        )
     return records

@@ -21,5 +21,7 @@ def demo(seed: int) -> tuple[Fit, pd.DataFrame]:
     result = fit(model, simulate(model, truth, people=30, trials=50, seed=seed), seed=seed)
     by_parameter = {model.meaning.get(name, name): value for name, value in means.items()}
     table = result.summary().head(len(model.names)).drop(columns="group")
-    table.insert(2, "true", [float(by_parameter[model.parameters[n.parameter]]) for n in model.names])
+    table.insert(
+        2, "true", [float(by_parameter[model.parameters[n.parameter]]) for n in model.names]
+    )
     return result, table

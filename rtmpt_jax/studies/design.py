@@ -33,7 +33,9 @@ class Design:
     """For each person, by tree."""
 
     @classmethod
-    def of(cls, model: Model, people: Counts, trials: Counts, groups: tuple[str, ...] = ()) -> "Design":
+    def of(
+        cls, model: Model, people: Counts, trials: Counts, groups: tuple[str, ...] = ()
+    ) -> "Design":
         """One number stands for each group, or for each tree."""
         if not isinstance(people, Mapping):
             people = dict.fromkeys(groups or (ONE_GROUP,), people)

@@ -44,7 +44,11 @@ def _recovery(tables: Tables, fits: pd.DataFrame) -> Figures:
         axis.axline((centre, centre), slope=1, color="0.6", linewidth=1)
         bars = None if title == "Correlations" else part["se"]
         axis.errorbar(part["true"], part["estimate"], bars, fmt="o", markersize=3, linewidth=0.8)
-        axis.set(title=title, xlabel="True", ylabel="Posterior median" + " (mean, SD)" * (bars is not None))
+        axis.set(
+            title=title,
+            xlabel="True",
+            ylabel="Posterior median" + " (mean, SD)" * (bars is not None),
+        )
     yield "recovery", figure
 
     figure, axes = _panels(2, 5, 1 + 0.2 * len(sds.index.union(means.index)))
@@ -52,7 +56,15 @@ def _recovery(tables: Tables, fits: pd.DataFrame) -> Figures:
         for percent, colour in ((50, "C0"), (95, "C1")):
             axis.axvline(percent, color=colour, linewidth=0.8)
             cover, error = part[f"cover_{percent}"], 2 * part[f"cover_{percent}_mcse"]
-            axis.errorbar(cover, np.arange(len(part)), xerr=error, fmt="o", markersize=3, color=colour, linewidth=0.8)
+            axis.errorbar(
+                cover,
+                np.arange(len(part)),
+                xerr=error,
+                fmt="o",
+                markersize=3,
+                color=colour,
+                linewidth=0.8,
+            )
         axis.set_yticks(np.arange(len(part)), _names(part), fontsize=8)
         axis.set(xlim=(0, 101), xlabel="Coverage of 50% and 95% HDIs (± 2 SE)")
         axis.invert_yaxis()
@@ -95,12 +107,19 @@ def _power(tables: Tables, fits: pd.DataFrame) -> Figures:
         for trials, part in tables["power"].groupby("trials"):
             error, label = part[f"{name}_mcse"], f"{trials} trials a person"
             axis.errorbar(part["people"], part[name], error, fmt="o-", label=label)
-        axis.set(xlabel="People", ylabel=f"{title} (± 1 SE)", ylim=(0, 102 if name == "power" else None))
+        axis.set(
+            xlabel="People", ylabel=f"{title} (± 1 SE)", ylim=(0, 102 if name == "power" else None)
+        )
         axis.legend(frameon=False)
     yield "power", figure
 
 
 def figures(kind: str, tables: Tables, fits: pd.DataFrame) -> dict[str, Figure]:
-    draw = {"recovery": _recovery, "calibration": _calibration, "mimicry": _mimicry, "power": _power}
+    draw = {
+        "recovery": _recovery,
+        "calibration": _calibration,
+        "mimicry": _mimicry,
+        "power": _power,
+    }
     with rc_context({"text.parse_math": False}):  # a '$' in a label is not mathematics
         return dict(draw[kind](tables, fits))

@@ -44,7 +44,9 @@ def vector(model: Model, mean: Means, factor: Matrix, omega: Scalar) -> Float[Ar
     index = np.array([name.parameter for name in model.names])
     unit = np.array([MS if name.quantity == "motor_time" else 1 for name in model.names])
     means = [from_link(quantity, mean[parameter]) for quantity, _, parameter in model.names]
-    return jnp.concatenate([*means, sd[index] * unit, omega[None] * MS, (root @ root.T)[_pairs(model)]])
+    return jnp.concatenate(
+        [*means, sd[index] * unit, omega[None] * MS, (root @ root.T)[_pairs(model)]]
+    )
 
 
 def contrast_weights(given: Any, model: Model, groups: list[str]) -> Float[np.ndarray, " quantity"]:

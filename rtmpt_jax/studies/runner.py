@@ -48,7 +48,9 @@ class Study:
         return "\n\n".join([head, *map(show, main)])
 
 
-def _fill(spec: Spec, store: Store, batch: int | None, scheduler: str | None, progress: bool) -> None:
+def _fill(
+    spec: Spec, store: Store, batch: int | None, scheduler: str | None, progress: bool
+) -> None:
     done = set(store.fits()[["condition", "dataset"]].itertuples(index=False, name=None))
     everything = [Task(c, d) for d in range(spec.datasets) for c in range(len(spec.conditions))]
     tasks = [task for task in everything if task not in done]
@@ -72,7 +74,11 @@ def _fill(spec: Spec, store: Store, batch: int | None, scheduler: str | None, pr
                     unsaved, saved = [], time.monotonic()
                     rate, left = finished / (saved - began), len(tasks) - finished
                     count = f"{len(everything) - left:,} of {len(everything):,} data sets"
-                    show_progress(f"{count}, {60 * rate:.1f} a minute", 1 - left / len(everything), left / rate)
+                    show_progress(
+                        f"{count}, {60 * rate:.1f} a minute",
+                        1 - left / len(everything),
+                        left / rate,
+                    )
         finally:
             if unsaved:
                 store.add(unsaved)

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jax import random
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike

@@ -60,7 +60,11 @@ class Spec:
     def fingerprint(self) -> str:
         """Of everything that decides a data set's result; the number of data sets does not."""
         conditions = [
-            (c.labels, asdict(c.design), [np.round(x, 9).tolist() for x in jax.tree.leaves((c.source, c.contrast))])
+            (
+                c.labels,
+                asdict(c.design),
+                [np.round(x, 9).tolist() for x in jax.tree.leaves((c.source, c.contrast))],
+            )
             for c in self.conditions
         ]
         models = {
@@ -107,7 +111,9 @@ def _conditions(
 ) -> list[Condition]:
     kind = given["kind"]
     sizes = _table(given.get("design"), "[design]", ["people", "trials"], ["people", "trials"])
-    grid = [size if isinstance(size, list) else [size] for size in (sizes["people"], sizes["trials"])]
+    grid = [
+        size if isinstance(size, list) else [size] for size in (sizes["people"], sizes["trials"])
+    ]
     if kind != "power" and any(len(axis) != 1 for axis in grid):
         raise InputError("Only a power study takes lists of people and trials.")
     truths = given.get("truth", "prior" if kind == "calibration" else None)
@@ -115,7 +121,7 @@ def _conditions(
         raise InputError("A calibration study draws its truth from the prior. Remove [truth].")
     each_its_own = isinstance(truths, Mapping) and set(truths) == set(models)
     conditions = []
-    for (name, model), people, trials in product(models.items(), *grid):
+    for (name, model), people, trials in product(models.items(), grid[0], grid[1]):
         truth = _truth(truths[name] if each_its_own else truths, folder)
         if truth is None and priors.omega_shape < _LEAST_OMEGA_SHAPE:
             raise InputError(
@@ -142,16 +148,23 @@ def _resolve(given: Mapping[str, Any], folder: Path, datasets: int | None) -> Sp
     _table(given, f"A {kind} study", _KEYS[kind], ["models" if kind == "mimicry" else "model"])
     named = given.get("models") or {"model": given["model"]}
     models = {k: _model(v, folder, given.get("restrictions", [])) for k, v in named.items()}
-    if kind == "mimicry" and (len(models) < 2 or len({frozenset(m.categories) for m in models.values()}) > 1):
+    if kind == "mimicry" and (
+        len(models) < 2 or len({frozenset(m.categories) for m in models.values()}) > 1
+    ):
         raise InputError("A mimicry study needs two or more models with the same categories.")
-    count, monitor = given.get("datasets", 100) if datasets is None else datasets, given.get("monitor", "population")
+    count, monitor = (
+        given.get("datasets", 100) if datasets is None else datasets,
+        given.get("monitor", "population"),
+    )
     if not isinstance(count, int) or count < 1:
         raise InputError(f"The number of data sets must be a whole number from 1 up, not {count}.")
     if monitor not in ("means", "population"):
         raise InputError(f"monitor must be 'means' or 'population', not '{monitor}'.")
     settings = Settings(**{name: given[name] for name in _SETTINGS if name in given})
     priors = Priors.of(given.get("priors"))
-    return Spec(kind, count, settings, monitor, priors, models, _conditions(given, models, priors, folder))
+    return Spec(
+        kind, count, settings, monitor, priors, models, _conditions(given, models, priors, folder)
+    )
 
 
 def read_spec(source: PathLike | Mapping[str, Any], datasets: int | None = None) -> Spec:

@@ -33,11 +33,17 @@ class Store:
                     f"{self.folder} holds a study with another specification (model, design, "
                     "truth, priors or settings). Restore that one, or choose a new folder."
                 )
-        elif self.folder.is_dir() and any(not p.name.startswith(".") for p in self.folder.iterdir()):
+        elif self.folder.is_dir() and any(
+            not p.name.startswith(".") for p in self.folder.iterdir()
+        ):
             raise InputError(f"{self.folder} holds other files. Choose a new or empty folder.")
         else:
             prepare_folder(self.folder)
-            described = {"kind": spec.kind, "seed": spec.settings.seed, "version": version("rtmpt-jax")}
+            described = {
+                "kind": spec.kind,
+                "seed": spec.settings.seed,
+                "version": version("rtmpt-jax"),
+            }
             with replacing(about) as temporary:
                 temporary.write_text(json.dumps(identity | described, indent=1) + "\n")
         prepare_folder(self.batches)
@@ -54,7 +60,9 @@ class Store:
             try:
                 parts.append(pd.read_parquet(file))
             except (OSError, ValueError) as error:
-                raise InputError(f"{file} is damaged. Delete it to run its data sets again.") from error
+                raise InputError(
+                    f"{file} is damaged. Delete it to run its data sets again."
+                ) from error
         keys = ["condition", "dataset", "fitted"]
         if not parts:
             return pd.DataFrame({key: np.empty(0, int) for key in keys})

@@ -41,7 +41,10 @@ def against_truth(
         population = state.population
         return vector(family.model, population.mean, population.factor, jnp.exp(state.log_omega))
 
-    values, true = jax.lax.map(at, draws).T, vector(family.model, truth.mean, truth.factor, truth.omega)
+    values, true = (
+        jax.lax.map(at, draws).T,
+        vector(family.model, truth.mean, truth.factor, truth.omega),
+    )
     if contrast is not None:
         values, true = (contrast @ values)[None], (contrast @ jnp.nan_to_num(true))[None]
     ordered = jnp.sort(values, axis=1)
@@ -57,7 +60,9 @@ def against_truth(
     return {name: value.astype(jnp.float32) for name, value in summary.items()}
 
 
-def criteria(family: Family, draws: Float[Array, "draw coordinate"], data: Data) -> dict[str, Array]:
+def criteria(
+    family: Family, draws: Float[Array, "draw coordinate"], data: Data
+) -> dict[str, Array]:
     """DIC and PSIS-LOO, both as deviances and conditional on the people's parameters."""
     draws = draws[:: max(1, len(draws) // _CRITERION_DRAWS)]
     each = jax.lax.map(lambda position: family.quantities(position.astype(float), data), draws)

@@ -69,7 +69,9 @@ def _surprise(counts: Int[np.ndarray, "sample rank"]) -> Float[np.ndarray, " sam
 
 def null_surprise(datasets: int) -> Float[np.ndarray, " sample"]:
     uniform = np.full(RANK_DRAWS + 1, 1 / (RANK_DRAWS + 1))
-    return np.sort(_surprise(np.random.default_rng(0).multinomial(datasets, uniform, _NULL_SAMPLES)))
+    return np.sort(
+        _surprise(np.random.default_rng(0).multinomial(datasets, uniform, _NULL_SAMPLES))
+    )
 
 
 def rank_counts(fits: pd.DataFrame) -> Int[np.ndarray, "quantity rank"]:
@@ -100,7 +102,11 @@ def mimicry(spec: Spec, fits: pd.DataFrame) -> Tables:
     for index, own in fits.groupby("condition"):
         generating = spec.conditions[index].labels["generating"]
         for criterion in ("dic", "loo"):
-            scores = own.pivot_table(criterion, "dataset", "fitted").reindex(columns=list(spec.models)).dropna()
+            scores = (
+                own.pivot_table(criterion, "dataset", "fitted")
+                .reindex(columns=list(spec.models))
+                .dropna()
+            )
             for fitted in spec.models if len(scores) else ():
                 won = (scores.idxmin(axis=1) == fitted).to_numpy()
                 rows.append(

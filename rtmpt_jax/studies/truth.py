@@ -59,7 +59,9 @@ class Truth:
         problem, posterior = fit.problem, fit.mode_posteriors[0]
         assert isinstance(problem, ProcessProblem)
         labels, draws = problem.estimates(posterior, "population")
-        medians = labels.assign(median=np.median(draws, axis=(0, 1))).set_index(["quantity", "name"])
+        medians = labels.assign(median=np.median(draws, axis=(0, 1))).set_index(
+            ["quantity", "name"]
+        )
         means, sds = {}, {}
         for quantity, name, index in problem.model.names:
             label, rows = problem.model.parameters[index], medians.loc[[(quantity, name)]]
@@ -81,7 +83,7 @@ class Truth:
         for entry in self.correlations:
             pair = [model.meaning.get(name, name) for name in entry[:2]]
             valid = len(entry) == 3 and set(pair) <= set(names) and pair[0] != pair[1]
-            if not (valid and isinstance(entry[2], Real) and abs(entry[2]) < 1):
+            if not (valid and isinstance(entry[2], Real) and abs(float(entry[2])) < 1):
                 raise InputError(
                     f"The correlation {list(entry)} needs two of {listing(names, 30)}, and a value "
                     "between -1 and 1."
@@ -95,7 +97,9 @@ class Truth:
         quantity = {index: kind for kind, _, index in model.names}
         mean = np.empty((len(names), len(groups)))
         for column, group in enumerate(groups):
-            own = {k: v.get(group) if isinstance(v, Mapping) else v for k, v in self.means.items()}
+            own: Any = {
+                k: v.get(group) if isinstance(v, Mapping) else v for k, v in self.means.items()
+            }
             values = per_parameter(own, names, model, f"The truth of group '{group}'", None)
             for index, value in enumerate(values):
                 if not 0 < value < (1 if quantity[index] == "probability" else np.inf):

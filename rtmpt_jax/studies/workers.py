@@ -49,7 +49,9 @@ def _seats(spec: Spec, tasks: int, batch: int | None, stack: ExitStack) -> list[
     return seats
 
 
-def run_locally(spec: Spec, tasks: Sequence[Task], batch: int | None) -> Generator[list[Record], None, None]:
+def run_locally(
+    spec: Spec, tasks: Sequence[Task], batch: int | None
+) -> Generator[list[Record], None, None]:
     """Each task's records, as it finishes."""
     pending = iter(tasks)
     finished: queue.Queue[list[Record] | BaseException] = queue.Queue()

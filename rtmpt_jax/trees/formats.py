@@ -87,7 +87,7 @@ def _equation(text: str) -> list[str] | None:
 
 
 def _is_heading(first: _Line, rest: list[_Line]) -> bool:
-    """An EQN file may open with a count, a title or a header, whose 'tree' is named nowhere else."""
+    """An EQN file may open with a count, a title or a header, whose 'tree' recurs nowhere."""
     fields = _equation(first.text)
     if fields is None:
         return "*" not in first.text and "(1-" not in first.text.replace(" ", "")

@@ -1,0 +1,51 @@
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from rtmpt_jax.cli.main import app
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "id,tree,cat,rt\n1,lure,cr,500\n1,lure,cr,700\n2,target,hit,650\n"
+    )
+    return str(tmp_path / "t.csv")
+
+
+def test_inspect(data):
+    result = CliRunner().invoke(app, ["inspect", "detect_guess", data, "--column", "person=id"])
+    assert result.exit_code == 0
+    for text in (
+        "target / hit -> old: do + (1-do)*g",
+        "3 trials of 2 people",
+        "600.0",
+        "milliseconds",
+    ):
+        assert text in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--restrict", "do = x"], "there is no 'x'"),
+        (["--column", "person"], "ROLE=NAME"),
+        (["--sampler", "nuts"], "no sampler 'nuts'"),
+        (["--prior", "rate_rate:g=1"], "no parameter 'g'"),
+        (["--prior", "probit_sd=-1"], "must be positive"),
+        (["--seed", "-1"], "seed must be"),
+        (["--out", "{data}/below"], "Cannot write"),
+    ],
+)
+def test_bad_input_exits_with_2(options, message, data, tmp_path):
+    command = ["fit", "detect_guess", data, "--column", "person=id", "--out", str(tmp_path / "out")]
+    result = CliRunner().invoke(app, command + [option.format(data=data) for option in options])
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+def test_help_needs_no_jax():
+    code = "import sys, rtmpt_jax.cli.main; assert 'jax' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

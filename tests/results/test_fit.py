@@ -1,0 +1,131 @@
+import subprocess
+import sys
+
+import arviz_stats
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from typer.testing import CliRunner
+
+import rtmpt_jax as rtmpt
+from rtmpt_jax.cli.main import app
+from rtmpt_jax.samplers.run import Runner
+from tests.cases import SMALL, SMALL_TRUTH
+
+IDS = ["007", "7", "NA", "=1+1", "Zoë"]
+
+
+@pytest.fixture(scope="module")
+def trials():
+    table = rtmpt.simulate(SMALL, SMALL_TRUTH, people=5, trials=40, seed=3)
+    table["person"] = table["person"].map(lambda n: IDS[n - 1] if n <= len(IDS) else f"s{n}")
+    return table[(table["person"] != "7") | (table["category"] == "yes")].round(2)  # an empty cell
+
+
+@pytest.fixture(scope="module")
+def fit(trials):
+    return rtmpt.fit(SMALL, trials, progress=False)
+
+
+def test_the_truth_is_recovered_under_the_users_labels(fit):
+    assert fit.converged
+    assert repr(fit).startswith("Converged")
+    for quantity, name in [("probability", "d"), ("time_plus", "d+"), ("time_minus", "d-")]:
+        for group in "ab":
+            draws = fit.idata.posterior[quantity].sel(process="d", group=group)
+            true = SMALL_TRUTH.means[name]
+            assert abs(draws.mean() - (true[group] if name == "d" else true)) < 3.5 * draws.std()
+    people = fit.summary("person").query("quantity == 'probability'").set_index("person")
+    assert set(IDS) < set(people.index)
+    assert people["median"].idxmax() == "7"
+    assert not jax.config.jax_enable_x64
+
+
+def test_gibbs_agrees_with_hmc(fit, trials):
+    fits = fit, rtmpt.fit(SMALL, trials, sampler="gibbs", progress=False)
+    draws = [f.problem.estimates(f.posterior, "population").draws for f in fits]
+    error = np.hypot(*(arviz_stats.mcse(d, method="mean") for d in draws))
+    assert fits[1].converged
+    assert (np.abs(draws[0].mean((0, 1)) - draws[1].mean((0, 1))) < 4 * error).all()
+
+
+def test_only_the_seed_changes_the_draws(fit, trials):
+    shuffled = trials.sample(frac=1, random_state=0).assign(rt=lambda t: t["rt"] / 1000)
+    xr.testing.assert_equal(rtmpt.fit(SMALL, shuffled, progress=False).posterior, fit.posterior)
+    assert not rtmpt.fit(SMALL, trials, seed=2, progress=False).summary().equals(fit.summary())
+
+
+def test_a_saved_fit_is_whole_and_goes_on_as_the_original_would(fit, tmp_path):
+    fit.save(tmp_path / "fit.nc")
+    loaded = rtmpt.load(tmp_path / "fit.nc")
+    assert repr(loaded) == repr(fit)
+    assert (loaded.problem.model, loaded.problem.priors) == (SMALL, rtmpt.Priors())
+    pd.testing.assert_frame_equal(loaded.trials, fit.trials)
+    pd.testing.assert_frame_equal(loaded.summary("person"), fit.summary("person"))
+    longer = loaded.extend(progress=False)
+    assert longer.summary()["ess_bulk"].min() >= 2 * fit.summary()["ess_bulk"].min()
+    xr.testing.assert_equal(longer.posterior, fit.extend(progress=False).posterior)
+
+
+def test_damaged_and_foreign_files(fit, tmp_path):
+    fit.save(tmp_path / "cut.nc")
+    (tmp_path / "cut.nc").write_bytes((tmp_path / "cut.nc").read_bytes()[:50_000])
+    fit.posterior.to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
+    for name, message in [("cut.nc", "cut short"), ("foreign.nc", "not a fit"), ("x", "no file")]:
+        with pytest.raises(rtmpt.InputError, match=message):
+            rtmpt.load(tmp_path / name)
+
+
+def test_an_interrupted_fit_resumes_to_the_same_draws(fit, trials, tmp_path, monkeypatch):
+    proceed, seen = Runner.proceed, []
+
+    def interrupted(runner, run):
+        seen.append(run.iterations)
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+        return proceed(runner, run)
+
+    monkeypatch.setattr(Runner, "proceed", interrupted)
+    options = {"checkpoint": tmp_path / "run.nc", "progress": False}
+    with pytest.raises(KeyboardInterrupt):
+        rtmpt.fit(SMALL, trials, **options)
+    with pytest.raises(rtmpt.InputError, match="unfinished fit of another"):
+        rtmpt.fit(SMALL, trials, seed=2, **options)
+    xr.testing.assert_equal(rtmpt.fit(SMALL, trials, **options).posterior, fit.posterior)
+    assert seen[:4] == [0, 50, 100, 100]
+
+
+def test_simulating_from_a_fit(fit):
+    table = rtmpt.simulate(fit, people=150, trials=40)
+    by_person = (
+        table.assign(yes=table["category"] == "yes").groupby(["group", "person"])["yes"].mean()
+    )
+    expected = fit.posterior["probability"].median(["chain", "draw"]).sel(process="d").to_series()
+    error = 1.25 * by_person.groupby("group").sem() + 1 / 80  # of a median of multiples of 1/40
+    assert ((by_person.groupby("group").median() - expected).abs() < 4 * error).all()
+
+
+def test_the_command_line_from_too_short_a_run_to_a_converged_one(trials, tmp_path):
+    (tmp_path / "model.eqn").write_text(SMALL.text)
+    trials.to_csv(tmp_path / "trials.csv", index=False)
+    out, invoke = tmp_path / "out", CliRunner().invoke
+    command = ["fit", str(tmp_path / "model.eqn"), str(tmp_path / "trials.csv"), "--out", str(out)]
+    result = invoke(app, [*command, "--sampler", "gibbs", "--max-iterations", "1"])
+    assert (result.exit_code, result.stdout[:13]) == (3, "NOT CONVERGED")
+    columns = ["quantity", "name", "group", "median", "hdi_low", "hdi_high", "ess_bulk", "r_hat"]
+    assert pd.read_csv(out / "summary.csv").columns.tolist() == columns
+    assert ",'=1+1," in (out / "persons.csv").read_text(encoding="utf-8")
+    assert invoke(app, command).exit_code == 2
+    assert invoke(app, ["extend", str(out)]).exit_code == 0
+    assert rtmpt.load(out).converged
+    assert not (out / "checkpoint.nc").exists()
+
+
+def test_importing_changes_no_jax_setting():
+    code = (
+        "import jax; before = dict(jax.config.values); from rtmpt_jax import *; "
+        "assert all(jax.config.values[name] == value for name, value in before.items())"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,79 @@
+import threading
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+from rtmpt_jax.process import gibbs
+from rtmpt_jax.process.posterior import ProcessPosterior
+from rtmpt_jax.samplers import evidence, hmc
+from rtmpt_jax.samplers.batching import Batching
+from rtmpt_jax.samplers.chain import Chain, Tuning
+from rtmpt_jax.samplers.device import key_for
+from rtmpt_jax.samplers.metric import estimate_metric
+from rtmpt_jax.samplers.search import climb
+from rtmpt_jax.studies import summaries
+from rtmpt_jax.studies.simulation import draw_data_set
+from rtmpt_jax.studies.spec import read_spec
+from tests.cases import EXPERIMENTS
+
+
+@pytest.mark.usefixtures("float64")
+def test_every_step_of_the_recovery_study_lowers_for_cuda():
+    spec = read_spec(EXPERIMENTS / "recovery.toml")
+    condition, key = spec.conditions[0], key_for(1)
+    model, design = condition.model, condition.design
+    family, one = design.family(model), np.int64(1)
+
+    def data_set(key):
+        trials, truth = draw_data_set(
+            family, key, condition.source, design.matrix, *design.rows(model)
+        )
+        data = ProcessPosterior.prepare(
+            family,
+            *jax.tree.map(jax.numpy.asarray, (spec.priors.arrays(model), design.matrix)),
+            trials,
+        )
+        draws = climb(family, key, data)
+        tuning = Tuning(estimate_metric(family, draws, 50.0, one, data), np.float64(0.1), 1.0)
+        chain = Chain(draws[0].astype(float), np.float64(0))
+        white, _ = evidence.log_ratios(family, draws, tuning.metric, data)
+        results = [evidence.anneal(family, key, white[0], True, one, 0.9, tuning, data)]
+        for sampler in (gibbs.advance, hmc.advance):
+            chains = jax.vmap(partial(sampler, family), (0, *[None] * 5))
+            positions = chains(jax.random.split(key, 4), chain, tuning, one, 0.0, data)[1].position
+            results.append(summaries.worst_mixing(None, positions))
+        results.append(summaries.against_truth(family, positions[0], truth, None, data))
+        return results, summaries.criteria(family, positions[0], data)
+
+    exported = jax.export.export(jax.jit(jax.vmap(data_set)), platforms=["cuda"])(
+        np.stack([key] * 2)
+    )
+    text = exported.mlir_module()
+    assert "cusolver" in text
+    assert "lapack" not in text
+    assert "callback" not in text
+
+
+def test_batching_answers_each_fit_however_long_it_runs():
+    traces, results, device = [], {}, Batching(jax.devices()[0], 4)
+
+    def add(amount, x):
+        traces.append(amount)
+        return x + amount
+
+    def fit(turns):
+        with device.member():
+            values = [np.float64(100 * turns + lane) for lane in range(3)]
+            for turn in range(turns):
+                values = device.map(add, 1 + turn % 2, [(value,) for value in values])
+            results[turns] = [float(value) for value in values]
+
+    threads = [threading.Thread(target=fit, args=(turns,)) for turns in (1, 2, 7)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(60)
+    assert results == {1: [101, 102, 103], 2: [203, 204, 205], 7: [710, 711, 712]}
+    assert sorted(traces) == [1, 2]

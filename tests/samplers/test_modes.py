@@ -1,0 +1,104 @@
+"""The whole run loop on a family with two modes of known mass."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from rtmpt_jax.data.trials import Trials
+from rtmpt_jax.family import Dimensions
+from rtmpt_jax.problem import Estimates
+from rtmpt_jax.results.fit import Fit
+from rtmpt_jax.results.settings import Settings
+from rtmpt_jax.samplers import hmc
+
+
+@dataclass(frozen=True)
+class TwoModes:
+    """A narrow, high mode at -1.5 and a wide, low one at 1.5. The data give the first's mass."""
+
+    dimensions = Dimensions(means=1, joint=2, loose=1, block=2, persons=5)
+
+    def start(self, key, data):
+        return jax.random.normal(key, (self.dimensions.size,)) + 2 * jnp.eye(13)[0] * jnp.sign(
+            jax.random.normal(key)
+        )
+
+    def log_density(self, position, mass):
+        def mode(centre, sd):
+            scales = jnp.where(jnp.arange(13) == 0, 0.1, sd)
+            return jax.scipy.stats.norm.logpdf(position, centre * jnp.eye(13)[0], scales).sum()
+
+        return jnp.logaddexp(jnp.log(mass) + mode(-1.5, 0.4), jnp.log1p(-mass) + mode(1.5, 1.0))
+
+    def force(self, position, data):
+        return jax.grad(self.log_density)(position, data).astype(position.dtype)
+
+    def interweave(self, key, position, data):
+        return position, 0.0
+
+    def quantities(self, position, data):
+        return {"x": position[:2]}
+
+
+@dataclass
+class Toy:
+    mass: float
+    family = TwoModes()
+    trials = Trials(pd.DataFrame({"row": ["1"], "rt": [1.0], "dropped": [False]}))
+
+    def data(self, device):
+        return np.float64(self.mass)
+
+    def sampler(self, name):
+        return hmc.advance
+
+    def posterior(self, quantities):
+        return xr.Dataset({"x": (("chain", "draw", "axis"), quantities["x"])})
+
+    def estimates(self, posterior, level):
+        labels = pd.DataFrame({"quantity": "x", "name": ["first", "second"], "group": "all"})
+        count = 2 * (level == "population")
+        return Estimates(labels[:count], posterior["x"].to_numpy()[..., :count])
+
+    def cautions(self):
+        return []
+
+    def describe(self):
+        return {}
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_modes_are_weighed_by_mass_and_not_height(seed):
+    fit = Fit.sampled(Toy(0.25), Settings(seed), progress=False)
+    modes = fit.modes().query("name == 'first'")
+    np.testing.assert_allclose(modes["median"], [1.5, -1.5], atol=0.03)
+    error = np.hypot(*modes["log_mass_error"])
+    assert error < 0.5
+    assert abs(np.log(modes["mass"].iloc[0] / modes["mass"].iloc[1] / 3)) < 4 * error
+    assert (fit.posterior["x"][..., 0] < 0).mean() == pytest.approx(
+        modes["mass"].iloc[1], abs=0.002
+    )
+    assert fit.converged
+    assert "2 different explanations" in fit.verdict()
+
+
+def test_a_light_mode_is_listed_and_not_sampled():
+    fit = Fit.sampled(Toy(1e-4), Settings(), progress=False)
+    modes = fit.modes().query("name == 'first'")
+    assert modes["sampled"].tolist() == [True, False]
+    assert abs(np.log(modes["mass"].iloc[1] / 1e-4)) < 4 * modes["log_mass_error"].iloc[1]
+    assert (fit.posterior["x"][..., 0] > 0).all()
+
+
+def test_a_chain_that_does_not_move_is_not_converged():
+    fit = Fit.sampled(Toy(1e-4), Settings(), progress=False)
+    fit.run.chunks[0][:] = [
+        piece._replace(acceptance=0 * piece.acceptance) for piece in fit.run.chunks[0]
+    ]
+    assert not fit.converged
+    assert fit.verdict().startswith("NOT CONVERGED")

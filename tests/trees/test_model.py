@@ -1,0 +1,139 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rtmpt_jax import InputError, Model, Priors
+from rtmpt_jax.trees.lowering import lower, unidentified_by_counts
+from tests.cases import AWKWARD
+
+ROWS = [("old", "hit", "d"), ("old", "hit", "(1-d)*g"), ("old", "miss", "(1 - d) * (1 - g)")]
+
+
+@pytest.mark.parametrize("separator", [";", " ; ", ",", " ", "\t"])
+@pytest.mark.parametrize(
+    "first", ["", "3\n", "7\n", "# note\n", "My model\n", "tree category equation\n"]
+)
+def test_eqn_dialects(separator, first):
+    model = Model.from_text(first + "\r\n".join(separator.join(row) for row in ROWS))
+    assert [(p.tree, p.category, str(p)) for p in model.paths] == [
+        (tree, category, path.replace(" ", "")) for tree, category, path in ROWS
+    ]
+    assert model.responses == ("all",)
+
+
+def test_mdl_counts_categories_through_unequal_trees():
+    model = Model.from_text(
+        "a*b ; 0\na*(1-b) ; 1\n(1-a) ; 1\n# next\nb, 0\n1-b, 1\nconst: b = .5\nsuppress: b-, b+"
+    )
+    assert model.categories == (("0", "0"), ("0", "1"), ("0", "2"), ("1", "3"), ("1", "4"))
+    assert list(model.response_of.values()) == ["0", "1", "1", "0", "1"]
+    assert model.parameters == ("a", "a-", "a+", "motor[0]", "motor[1]")
+
+
+def test_numeric_codes_that_recur_pick_the_response():
+    assert Model.from_text("a;0;d\na;1;1-d\nb;0;g\nb;1;1-g").responses == ("0", "1")
+
+
+def test_paths_stay_as_written():
+    model = Model.from_text("g*d + (1-g)*d\n(1-d)*(2*u*(1-u) + u^2)\n(1-d)*(1-u)^2")
+    expected = ["g*d", "(1-g)*d", "2*(1-d)*u*(1-u)", "(1-d)*u*u", "(1-d)*(1-u)*(1-u)"]
+    assert [str(path) for path in model.paths] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t;a;d\nt;b;(1-d)*g", "line 1 to line 2.*sum to 1"),
+        ("t;a;d\n\nt;b;(1-d", "line 3"),
+        ("t;a;d\nt;b;__import__('os').getcwd()", "line 2"),
+        ("a\nb\n1-a-b", "line 3.*two links"),
+        ("t;a;d\nt;b;1-d\nresp: t;c;left", "line 3.*no category 'c'"),
+        ("t;a;d\nt;b;1-d\nresp: t;a;left", "line 2.*no response"),
+        ("(" * 50 + "a" + ")" * 50, "nested"),
+        ("(a+(1-a))^30", "limit"),
+        ("# nothing", "no equations"),
+    ],
+)
+def test_errors_name_the_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        Model.from_text(text)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [["do = x"], ["do = g+"], ["g+ = 0.1"], ["g = 1"], ["g"], ["g = .5", "do = .4", "g = do"]],
+)
+def test_bad_restrictions(bad):
+    with pytest.raises(InputError, match="Cannot apply"):
+        Model.builtin("detect_guess").restrict(*bad)
+
+
+def test_restrictions_chain_and_keep_what_they_do_not_name():
+    model = Model.builtin("detect_guess").restrict(
+        "do = dn", "g = 1/2", "g+ = g-", "g- = do-", "dn+ = 0"
+    )
+    assert model.parameters == ("dn", "dn-", "do-", "do+", "motor[new]", "motor[old]")
+    assert model.meaning["g+"] == "do-"
+    np.testing.assert_allclose(np.exp(lower(model).log_constant), [1, 0.5, 0.5, 0.5, 1, 0.5])
+
+
+def test_priors_by_parameter_under_any_of_its_names():
+    prior = Priors(rate_rate={"g-": 0.02, "*": 0.3}, motor_mean={"right": 0.5}).arrays(AWKWARD)
+    assert AWKWARD.parameters == ("d", "g", "d-", "g+", "motor[left]", "motor[right]")
+    np.testing.assert_array_equal(prior.population.mean.rate, [0, 0, 0.02, 0.3, 0, 0])
+    np.testing.assert_array_equal(prior.population.mean.location, [0, 0, 0, 0, 0, 0.5])
+    with pytest.raises(InputError, match="no parameter 'd\\+'"):
+        Priors(rate_rate={"d+": 1}).arrays(AWKWARD)
+
+
+def test_identification_by_counts():
+    model, both = Model.builtin("detect_guess"), np.array([True, True])
+    assert unidentified_by_counts(model, both) == ["dn", "do", "g"]
+    assert unidentified_by_counts(model.restrict("do = dn"), both) == []
+    assert unidentified_by_counts(model.restrict("do = dn"), np.array([True, False])) == ["dn", "g"]
+
+
+TREES = st.recursive(
+    st.none(),
+    lambda below: st.tuples(st.sampled_from(["N", "Npro", "n", "C1", "C10"]), below, below),
+    max_leaves=12,
+)
+
+
+def paths_of(tree):
+    if tree is None:
+        return [[]]
+    name, plus, minus = tree
+    return [[name, *p] for p in paths_of(plus)] + [[f"(1-{name})", *p] for p in paths_of(minus)]
+
+
+@given(TREES.filter(bool))
+def test_any_binary_tree_is_read_and_needs_all_its_paths(tree):
+    paths = ["*".join(path) for path in paths_of(tree)]
+    lines = [f"t ; c{i % 3} ; {path}" for i, path in enumerate(paths)]
+    assert [str(path) for path in Model.from_text("\n".join(lines)).paths] == paths
+    with pytest.raises(InputError, match="sum to 1"):
+        Model.from_text("\n".join(lines[:-1]))
+
+
+@given(st.text("ab1 0.+-*/^(),;#\n:resp", max_size=40))
+def test_any_text_gives_a_model_or_an_input_error(text):
+    try:
+        model = Model.from_text(text)
+    except InputError:
+        return
+    assert len(lower(model).log_constant) == len(model.paths)
+
+
+def test_public_models_behave_as_their_index_says(shared):
+    for row in pd.read_csv(shared / "models/public/index.csv").itertuples():
+        file = shared / "models/public" / row.file
+        if row.expected.startswith("read"):
+            model = Model.from_file(file)
+            found = len(model.trees), len(model.paths), len(model.processes)
+            assert found == (row.trees, row.paths, row.processes), row.file
+        else:
+            with pytest.raises(InputError, match=r"line \d+"):
+                Model.from_file(file)
