@@ -58,7 +58,7 @@ def main(out: Path, seeds: list[int]) -> None:
                 "seconds_to_1.05_100": usable["seconds"].min(),
                 "seconds": log["seconds"].max(),
                 "cpu_seconds": log["cpu_seconds"].max(),
-                "ess": log["ess"].iloc[-1],
+                "ess": fit.summary()["ess_bulk"].min(),
                 "modes_sampled": modes["sampled"].sum(),
                 "second_mass": modes["mass"].iloc[1:].max(),
                 "log_mass_error": modes["log_mass_error"].iloc[1:].min(),
@@ -71,7 +71,9 @@ def main(out: Path, seeds: list[int]) -> None:
     shown = paper.set_index(KEYS)
     for seed, fit in fits.items():
         own = fit.summary().set_index(KEYS)[["median", "hdi_low", "hdi_high"]]
-        shown[f"seed {seed}"] = own.apply(lambda r: "{:.3g} [{:.2g}, {:.3g}]".format(*r), axis=1)
+        shown[f"seed {seed}"] = own.apply(
+            lambda r: "{:.3g} [{:.3g}, {:.3g}]".format(*r.round(2)), axis=1
+        )
     print(shown.to_string())
 
     errors = pd.concat([monte_carlo_errors(fit) for fit in fits.values()])

@@ -89,9 +89,8 @@ def time_kernel(peer_sweeps: int) -> None:
     theirs = peer("arnold", model, arnold["problem"].trials.table, peer_sweeps)
     print(pd.DataFrame(rows).drop("problem").T.astype(float).to_string(float_format="%.4g"))
     ratio = 1e6 * theirs.sweep_seconds / (arnold["value_us"] + arnold["force_us"])
-    print(
-        f"Value and gradient: 1/{ratio:.0f} of a {1000 * theirs.sweep_seconds:.0f} ms sweep ({theirs.source})"
-    )
+    print(f"One sweep takes {1000 * theirs.sweep_seconds:.0f} ms ({theirs.source}).")
+    print(f"Value and gradient together take 1/{ratio:.0f} of that.")
 
 
 def run_study(out: Path, datasets: int, trace: bool) -> None:
@@ -101,9 +100,7 @@ def run_study(out: Path, datasets: int, trace: bool) -> None:
         study = rtmpt.study(spec, out / "recovery", datasets=datasets)
     print(study)
     print(study.fits[["seconds", "iterations", "attempts", "modes", "light_modes"]].describe())
-    print(
-        f"{time.monotonic() - began:.0f} s and {time.process_time() - cpu:.0f} CPU-s, with compiling"
-    )
+    print(f"{time.monotonic() - began:.0f} s and {time.process_time() - cpu:.0f} CPU-s in all")
 
 
 if __name__ == "__main__":

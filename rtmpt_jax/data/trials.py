@@ -94,6 +94,13 @@ def _match_categories(model: Model, rows: pd.DataFrame, has_tree: bool) -> list[
 
 
 def _check_groups(rows: pd.DataFrame) -> None:
+    spelling = rows["group"].groupby(rows["group"].str.casefold().to_numpy()).transform("first")
+    cells.refuse_rows(
+        rows["group"],
+        rows["group"] != spelling,
+        "A group's name differs from an earlier one only by letter case",
+        "Spell each group in one way.",
+    )
     first = rows["group"].groupby(rows["person"].to_numpy()).transform("first")
     cells.refuse_rows(
         "person " + rows["person"] + " in " + rows["group"] + ", before in " + first,

@@ -11,7 +11,7 @@ import xarray as xr
 from jaxtyping import Int
 
 from rtmpt_jax.data.trials import ONE_GROUP, Trials
-from rtmpt_jax.errors import listing
+from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.problem import Estimates, Quantities
 from rtmpt_jax.process import gibbs
 from rtmpt_jax.process.posterior import Observed, ProcessData, ProcessPosterior, Shape
@@ -39,6 +39,8 @@ class ProcessProblem:
     priors: Priors
 
     def __post_init__(self) -> None:
+        if not self.model.processes:
+            raise InputError("The model has no process to estimate.")
         self.priors.arrays(self.model)  # a prior for an unknown parameter fails now
 
     @cached_property

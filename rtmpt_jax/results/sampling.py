@@ -123,7 +123,10 @@ def sample(
         engine = Engine(problem.family, problem.data(device), device, (settings.seed,))
         runner = Runner(engine, sampler, _goal(problem, engine, settings), show)
         if start:
-            run = runner.checked(start[0]) if start[0].at_check else start[0]
+            run = start[0]
+            if run.at_check:  # the goal may be a new one
+                run = runner.checked(run)
+                record(run)
         else:
             run = runner.begin()
             record(run)

@@ -66,8 +66,13 @@ class Run(NamedTuple):
         return joined(self.chunks[mode], axis=1)
 
     @property
+    def check_every(self) -> int:
+        """A long run is checked more often, since its draws cost more."""
+        return CHECK_EVERY if self.thin < 4 else 2 * CHUNK
+
+    @property
     def at_check(self) -> bool:
-        return self.length > 0 and self.length % CHECK_EVERY == 0
+        return self.length > 0 and self.length % self.check_every == 0
 
     @property
     def stuck(self) -> bool:
@@ -185,9 +190,9 @@ class Runner:
     def iterations_left(self, run: Run) -> float:
         """A guess, from the effective sample size at the last check."""
         so_far = run.length * run.thin
-        at_check = run.length // CHECK_EVERY * CHECK_EVERY * run.thin
+        at_check = run.length // run.check_every * run.check_every * run.thin
         needed = at_check * self.goal.ess / run.least_ess if run.least_ess else MOST_DRAWS
-        next_check = at_check + CHECK_EVERY * run.thin
+        next_check = at_check + run.check_every * run.thin
         budget = self.goal.max_iterations - run.iterations
         return max(min(needed - so_far, budget), next_check - so_far)
 

@@ -56,6 +56,7 @@ def test_excel_parquet_and_named_columns(tmp_path):
         ({"rt": [612, None, 0, "fast"]}, r"rows 3 .*4 .*5 \('fast'\).*remove"),
         ({"person": ["a", "", "b", "b"]}, "person is missing in row 3"),
         ({"group": ["x", "x", "x", "y"]}, "two groups in row 5.*different IDs"),
+        ({"group": ["x", "X", "x", "x"]}, "letter case in row 3"),
         ({"rt": [50, 50, 50, 50]}, "unit in doubt"),
         ({"rt": ["612", "1,200", "845", "701"]}, "thousands separator in row 3"),
     ],
