@@ -33,8 +33,8 @@ def total(parts: list[Array] | Array) -> Array:
 def each(function: Callable[[Array], Tree], matrices: Float[Array, "batch row column"]) -> Tree:
     """Map a LAPACK routine over matrices.
 
-    On a CPU a batched call waits for workers of the pool that it runs in, which deadlocks once
-    every worker is running such a call. So there the matrices go one at a time.
+    On a CPU a batched call may wait on the thread pool that other chains occupy, which risks a
+    deadlock. So there the matrices go one at a time.
     """
     return jax.lax.platform_dependent(
         matrices, cpu=partial(jax.lax.map, function), default=jax.vmap(function)
