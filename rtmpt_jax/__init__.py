@@ -7,40 +7,79 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rtmpt_jax.api import fit, inspect, load
+    from rtmpt_jax.analysis.checks import checks
+    from rtmpt_jax.analysis.comparison import compare
+    from rtmpt_jax.analysis.contrasts import contrast, correlation, group_differences, trend
+    from rtmpt_jax.analysis.criteria import criteria, log_likelihood
+    from rtmpt_jax.analysis.laws import compare_laws
+    from rtmpt_jax.analysis.prediction import predict
+    from rtmpt_jax.analysis.replicates import quantile_check, replicate
+    from rtmpt_jax.api import fit, inspect, load, regress
+    from rtmpt_jax.distribution import RTMPT
     from rtmpt_jax.errors import InputError
+    from rtmpt_jax.hierarchy.truth import Truth
+    from rtmpt_jax.plots.gallery import plot
     from rtmpt_jax.process.priors import Priors
+    from rtmpt_jax.regression.priors import WeibullPriors
+    from rtmpt_jax.report.page import write_report
     from rtmpt_jax.results.fit import Fit
     from rtmpt_jax.studies.runner import study
     from rtmpt_jax.studies.simulation import simulate
-    from rtmpt_jax.studies.truth import Truth
     from rtmpt_jax.trees.model import Model
     from rtmpt_kernels.paths import path_log_cdf, path_log_density, path_log_survival
 
 __all__ = [
+    "RTMPT",
     "Fit",
     "InputError",
     "Model",
     "Priors",
     "Truth",
+    "WeibullPriors",
+    "checks",
+    "compare",
+    "compare_laws",
+    "contrast",
+    "correlation",
+    "criteria",
     "fit",
+    "group_differences",
     "inspect",
     "load",
+    "log_likelihood",
     "path_log_cdf",
     "path_log_density",
     "path_log_survival",
+    "plot",
+    "predict",
+    "quantile_check",
+    "regress",
+    "replicate",
     "simulate",
     "study",
+    "trend",
+    "write_report",
 ]
 
 _HOMES = {
-    "rtmpt_jax.api": ("fit", "inspect", "load"),
+    "rtmpt_jax.analysis.checks": ("checks",),
+    "rtmpt_jax.analysis.comparison": ("compare",),
+    "rtmpt_jax.analysis.contrasts": ("contrast", "correlation", "group_differences", "trend"),
+    "rtmpt_jax.analysis.criteria": ("criteria", "log_likelihood"),
+    "rtmpt_jax.analysis.laws": ("compare_laws",),
+    "rtmpt_jax.analysis.prediction": ("predict",),
+    "rtmpt_jax.analysis.replicates": ("quantile_check", "replicate"),
+    "rtmpt_jax.api": ("fit", "inspect", "load", "regress"),
+    "rtmpt_jax.distribution": ("RTMPT",),
     "rtmpt_jax.errors": ("InputError",),
+    "rtmpt_jax.hierarchy.truth": ("Truth",),
+    "rtmpt_jax.plots.gallery": ("plot",),
     "rtmpt_jax.process.priors": ("Priors",),
+    "rtmpt_jax.regression.priors": ("WeibullPriors",),
+    "rtmpt_jax.report.page": ("write_report",),
     "rtmpt_jax.results.fit": ("Fit",),
     "rtmpt_jax.studies.runner": ("study",),
     "rtmpt_jax.studies.simulation": ("simulate",),
-    "rtmpt_jax.studies.truth": ("Truth",),
     "rtmpt_jax.trees.model": ("Model",),
     "rtmpt_kernels.paths": ("path_log_cdf", "path_log_density", "path_log_survival"),
 }

@@ -1,32 +1,41 @@
-"""Fit, load and inspect RT-MPT models."""
+"""Fit, load and inspect models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rtmpt_jax.data.columns import MS
 from rtmpt_jax.data.tables import Source
-from rtmpt_jax.data.trials import read_trials
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike
 from rtmpt_jax.process.priors import Priors
 from rtmpt_jax.process.problem import ProcessProblem
+from rtmpt_jax.regression.priors import WeibullPriors
+from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results import storage
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.results.tables import show
 from rtmpt_jax.trees.model import Model, as_model
 
+_FAMILIES: dict[str, Any] = {"rtmpt": ProcessProblem, "weibull": WeibullProblem}
+
 
 def fit(
     model: Model | PathLike,
     trials: Source,
     *,
-    seed: int = Settings.seed,
-    sampler: str = Settings.sampler,
+    formulas: str | Sequence[str] = (),
+    contaminants: bool = False,
+    deadline: float | str | None = None,
+    timeouts: str | None = None,
+    times: bool = True,
     priors: Priors | Mapping[str, Any] | None = None,
     columns: Mapping[str, str] | None = None,
     unit: str | None = None,
     outliers: str | None = None,
+    seed: int = Settings.seed,
+    sampler: str = Settings.sampler,
     ess: float = Settings.ess,
     r_hat: float = Settings.r_hat,
     max_iterations: int | None = None,
@@ -38,12 +47,18 @@ def fit(
     Args:
         model: A `Model`, a model file, or the name of a built-in model.
         trials: A DataFrame or a file with the columns person, tree, category, rt and maybe group.
-        seed: The same seed gives the same draws on the same machine.
-        sampler: "hmc" or "gibbs".
+        formulas: Such as ``"do ~ strength + (1 | item)"`` or ``"do+ ~ log(frequency)"``.
+        contaminants: Whether some trials may be lapses or anticipations.
+        deadline: A response deadline in the unit of the times, or the name of a column of them.
+        timeouts: "recorded" if each time-out is a row with no category, which is the default if
+            there are such rows, or "unrecorded" if they were left out.
+        times: False fits the counts alone: the latent-trait MPT with the same priors.
         priors: `Priors`, or a mapping of its settings.
         columns: Other names for the columns, such as ``{"person": "id"}``.
         unit: "ms" or "s". By default the median time decides.
         outliers: "tukey" drops times over three interquartile ranges outside a person's quartiles.
+        seed: The same seed gives the same draws on the same machine.
+        sampler: "hmc" or "gibbs".
         ess: Sample until all population means and SDs have this bulk effective sample size,
         r_hat: and at most this R-hat,
         max_iterations: or until each chain has made this many iterations: by default 10,000
@@ -51,9 +66,49 @@ def fit(
         checkpoint: A file that keeps the run as it goes. The same call resumes from it.
         progress: Whether to show a progress bar.
     """
-    settings, model = Settings(seed, sampler, ess, r_hat, max_iterations), as_model(model)
-    checked = read_trials(model, trials, columns=columns, unit=unit, outliers=outliers)
-    problem = ProcessProblem(model, checked, Priors.of(priors))
+    settings = Settings(seed, sampler, ess, r_hat, max_iterations)
+    problem = ProcessProblem.read(
+        as_model(model),
+        trials,
+        formulas=formulas,
+        contaminants=contaminants,
+        deadline=deadline,
+        timeouts=timeouts,
+        times=times,
+        priors=priors,
+        columns=columns,
+        unit=unit,
+        outliers=outliers,
+    )
+    return Fit.sampled(problem, settings, checkpoint=checkpoint, progress=progress)
+
+
+def regress(
+    formula: str,
+    trials: Source,
+    *,
+    contaminants: bool = False,
+    priors: WeibullPriors | Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
+    unit: str | None = None,
+    outliers: str | None = None,
+    seed: int = Settings.seed,
+    ess: float = Settings.ess,
+    r_hat: float = Settings.r_hat,
+    max_iterations: int | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool = True,
+) -> Fit:
+    """Fit a hierarchical shifted-Weibull regression of response times (Rouder et al. 2008).
+
+    The formula is for the log rate, as in ``"rt ~ log(x) + (1 + log(x) | person) + (1 | item)"``.
+    The other arguments are those of `fit`.
+    """
+    settings = Settings(seed, Settings.sampler, ess, r_hat, max_iterations)
+    reading: dict[str, Any] = {"columns": columns, "unit": unit, "outliers": outliers}
+    problem = WeibullProblem.read(
+        formula, trials, contaminants=contaminants, priors=priors, **reading
+    )
     return Fit.sampled(problem, settings, checkpoint=checkpoint, progress=progress)
 
 
@@ -61,32 +116,36 @@ def load(path: PathLike) -> Fit:
     """Open a saved fit, given its file or the folder that holds ``fit.nc``."""
     file = Path(path) / "fit.nc" if Path(path).is_dir() else path
     with storage.read(file, "fit") as (groups, about):
-        if about["problem"]["family"] != "rtmpt":
+        if (kind := _FAMILIES.get(about["problem"]["family"])) is None:
             raise InputError(f"{file} holds a kind of model that this version does not know.")
-        problem = ProcessProblem.restore(about["problem"], storage.decode_trials(groups["trials"]))
+        problem = kind.restore(about["problem"], storage.decode_trials(groups["trials"]))
         return Fit.restore(problem, groups, about)
 
 
-def inspect(model: Model | PathLike, trials: Source | None = None, **reading: Any) -> str:
-    """What was understood of a model and its trials. ``reading`` holds options of `fit`."""
+def inspect(model: Model | PathLike, trials: Source | None = None, **options: Any) -> str:
+    """What was understood of a model and its trials. ``options`` are those of `fit`."""
     model = as_model(model)
     if trials is None:
         return repr(model)
-    problem = ProcessProblem(model, read_trials(model, trials, **reading), Priors())
-    table = problem.trials.table
-    cells = table.groupby(["group", "tree", "category"])["rt"].agg(count="size", mean_ms="mean")
+    problem = ProcessProblem.read(model, trials, **options)
+    table = problem.trials.table.replace({"category": {"": "(time-out)"}})
+    by_cell = table.groupby(["group", "tree", "category"])
+    cells = by_cell.size().to_frame("count")
+    if "rt" in table:
+        cells["mean_ms"] = MS * by_cell["rt"].mean()
     cells["share"] = cells["count"] / cells.groupby(["group", "tree"])["count"].transform("sum")
-    cells["mean_ms"] *= 1000
     people = table.groupby("group")["person"].nunique()
     per_person = table.groupby("person").size()
     groups = ", ".join(f"{count} in group {group}" for group, count in people.items())
+    terms = problem.catalogue.coordinates.get("term", [])
     return "\n".join(
         [
             f"{model!r}\n",
             f"{len(table):,} trials of {people.sum()} people ({groups}), "
             f"{per_person.min()} to {per_person.max()} each.",
+            *[f"Coefficients: {', '.join(terms)}"] * bool(terms),
             *problem.trials.notes,
-            *problem.cautions(),
+            *problem.remarks(None),
             f"\n{show(cells.reset_index())}",
         ]
     )

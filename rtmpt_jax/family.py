@@ -1,14 +1,16 @@
-"""What the samplers need from a kind of model. They see nothing else."""
+"""What samplers and studies need from a kind of model. They see nothing else."""
 
 from typing import Any, NamedTuple, Protocol
 
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 Scalar = Float[Array, ""]
 Position = Float[Array, " coordinate"]
 """A point of the unconstrained posterior, with coordinates on scales of about 1 or less."""
 Data = Any
-"""A family's own pytree of arrays: one data set and its priors."""
+"""A family's own pytree of arrays: a design, its priors and, once observed, its responses."""
+Quantities = dict[str, Array]
+"""All parameters, in a form that can be averaged over draws."""
 
 
 class Dimensions(NamedTuple):
@@ -16,6 +18,8 @@ class Dimensions(NamedTuple):
 
     means: int
     """The first joint coordinates. Modes are told apart by them."""
+    population: int
+    """The means and the SDs."""
     joint: int
     """Few coordinates that everything else moves with; the metric is dense in them."""
     loose: int
@@ -29,6 +33,19 @@ class Dimensions(NamedTuple):
         return self.joint + self.loose + self.block * self.persons
 
 
+class Responses(NamedTuple):
+    category: Int[Array, " trial"]
+    """Its place among the model's categories. For a time-out, any category of the trial's tree."""
+    rt: Float[Array, " trial"]
+    """In seconds, and infinite for a time-out."""
+
+
+class Pointwise(NamedTuple):
+    log_likelihood: Float[Array, " trial"]
+    contaminant: Float[Array, " trial"]
+    """The probability that the trial is one."""
+
+
 class Family(Protocol):
     """A model for one design. It is hashable and holds no data, so it is compiled for once."""
 
@@ -36,6 +53,13 @@ class Family(Protocol):
 
     @property
     def dimensions(self) -> Dimensions: ...
+
+    @property
+    def working_bytes(self) -> int:
+        """A generous guess at the memory that one chain computes in."""
+
+    def observe(self, data: Data, responses: Responses) -> Data:
+        """The data with these responses to its design."""
 
     def start(self, key: PRNGKeyArray, data: Data) -> Position:
         """A random starting point. Starts are dispersed enough to fall into different modes."""
@@ -51,10 +75,14 @@ class Family(Protocol):
     ) -> tuple[Position, Scalar]:
         """A cheap exact move between trajectories, and the change in `log_density`."""
 
-    def quantities(self, position: Position, data: Data) -> dict[str, Array]:
-        """The parameters in a form that can be averaged over draws."""
+    def quantities(self, position: Position, data: Data) -> Quantities: ...
 
-    def pointwise_log_likelihood(
-        self, quantities: dict[str, Array], data: Data
-    ) -> Float[Array, " trial"]:
-        """In the order of the trials."""
+    def report(self, quantities: Quantities, data: Data) -> dict[str, Array]:
+        """The variables of the problem's catalogue, in users' units."""
+
+    def pointwise(self, quantities: Quantities, data: Data) -> Pointwise: ...
+
+    def draw(self, key: PRNGKeyArray, population: Any, data: Data) -> Quantities:
+        """New people and items from a population, or from the prior if that is None."""
+
+    def replicate(self, key: PRNGKeyArray, quantities: Quantities, data: Data) -> Responses: ...

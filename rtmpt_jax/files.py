@@ -9,6 +9,18 @@ from pathlib import Path
 from rtmpt_jax.errors import InputError
 
 PathLike = str | os.PathLike[str]
+TABLES = (
+    "summary",
+    "means",
+    "persons",
+    "item_effects",
+    "correlations",
+    "modes",
+    "trial_stats",
+    "dropped",
+)
+"""The CSV files in a fit's folder."""
+_RESULTS = ("fit.nc", "verdict.txt", "laws.csv", *(f"{name}.csv" for name in TABLES))
 
 
 def checked_path(path: PathLike, most_bytes: int) -> Path:
@@ -47,3 +59,15 @@ def prepare_folder(folder: PathLike) -> Path:
     except OSError as error:
         raise InputError(f"Cannot write to the folder {folder}: {error.strerror}.") from error
     return Path(folder)
+
+
+def claim_folder(folder: PathLike, overwrite: bool) -> Path:
+    """`prepare_folder`, unless a file that a fit writes is there already."""
+    found = [name for name in _RESULTS if (Path(folder) / name).exists()]
+    if found and not overwrite:
+        more = f", or continue it with `rtmpt extend {folder}`" * ("fit.nc" in found)
+        raise InputError(
+            f"{folder} already holds {found[0]}. Choose another folder, or replace the earlier "
+            f"results with --overwrite (overwrite=True in Python){more}."
+        )
+    return prepare_folder(folder)

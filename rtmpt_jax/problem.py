@@ -5,22 +5,19 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 import xarray as xr
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
+from rtmpt_jax.catalogue import Catalogue
 from rtmpt_jax.data.trials import Trials
-from rtmpt_jax.family import Data, Family
+from rtmpt_jax.family import Data, Family, Responses
+from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.samplers.chain import Sampler
-from rtmpt_jax.samplers.device import Device
-
-Quantities = dict[str, Float[np.ndarray, "chain draw ..."]]
-"""Draws of `Family.quantities`."""
+from rtmpt_jax.samplers.device import Device, once
 
 
-class Estimates(NamedTuple):
-    """Scalar parameters in users' units, with a row of labels for each."""
-
-    labels: pd.DataFrame
-    draws: Float[np.ndarray, "chain draw parameter"]
+class Prediction(NamedTuple):
+    labels: dict[str, str]
+    draws: Float[np.ndarray, "chain draw row"]
 
 
 class Problem(Protocol):
@@ -28,20 +25,53 @@ class Problem(Protocol):
     def trials(self) -> Trials: ...
 
     @property
+    def order(self) -> Int[np.ndarray, " trial"]:
+        """The family sees the trials in this order, so the input's order changes no draw."""
+
+    @property
     def family(self) -> Family: ...
 
-    def data(self, device: Device) -> Data: ...
+    @property
+    def design(self) -> Data:
+        """The family's data, without responses."""
+
+    @property
+    def responses(self) -> Responses: ...
+
+    @property
+    def catalogue(self) -> Catalogue: ...
+
+    @property
+    def explained(self) -> list[str]:
+        """The columns whose probability the likelihood is."""
 
     def sampler(self, name: str) -> Sampler: ...
 
-    def posterior(self, quantities: Quantities) -> xr.Dataset:
-        """The draws under the user's labels and in the user's units."""
+    def labelled(self, responses: Responses) -> pd.DataFrame:
+        """The trials in the input's order, with these responses and with times in ms."""
 
-    def estimates(self, posterior: xr.Dataset, level: str) -> Estimates:
-        """The free parameters of the level "population", "correlation" or "person"."""
+    def predicted(self, posterior: xr.Dataset, table: pd.DataFrame) -> list[Prediction]:
+        """What the model expects at each row's covariates."""
 
-    def cautions(self) -> list[str]:
-        """What users should know about this model for these trials."""
+    def population(self, truth: Truth | None) -> Any:
+        """The truth as `Family.draw` takes it. None stands for a prior that is firm enough."""
+
+    def truth(self, posterior: xr.Dataset) -> Truth:
+        """The posterior's central values."""
+
+    def remarks(self, posterior: xr.Dataset | None) -> list[str]:
+        """What users should know about this model for these trials, before or after the fit."""
+
+    def methods(self) -> str:
+        """The model and its priors, in words for a paper."""
 
     def describe(self) -> dict[str, Any]:
         """Everything but the trials, as JSON values."""
+
+
+def observe(family: Family, design: Data, responses: Responses) -> Data:
+    return family.observe(design, responses)
+
+
+def observed_data(problem: Problem, device: Device) -> Data:
+    return once(device, observe, problem.family, problem.design, problem.responses)

@@ -8,11 +8,15 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from rtmpt_jax.samplers.device import unused_gpu
+
 
 @contextmanager
 def progress_bar(visible: bool) -> Iterator[Callable[..., None]]:
     """A function of the stage, and optionally the share done and the seconds left."""
     console = Console(stderr=True)
+    if visible and (advice := unused_gpu()):
+        console.print(advice, markup=False, highlight=False)
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     live = visible and (console.is_terminal or console.is_jupyter)
     left_column = TextColumn("{task.fields[left]}")

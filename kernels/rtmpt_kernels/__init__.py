@@ -3,8 +3,9 @@
 ``layout``      which exponential terms make up each category's density
 ``terms``       those terms and their weights (the fast closed form)
 ``stable``      one path by a method that never cancels
-``likelihood``  the exact density: the closed form, repaired by ``stable`` where it cancels
+``likelihood``  exact density and survival: the closed form, repaired by ``stable`` where it cancels
 ``force``       the approximate gradient that steers HMC
+``tile_force``  the same from the trials themselves, for mixtures and trial-level parameters
 ``packing``     trials into tiles (for ``likelihood``) and quadrature nodes (for ``force``)
 ``latent``      the Gibbs sampler's per-trial draws
 ``variates``    random variates that need no loop

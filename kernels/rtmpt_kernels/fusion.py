@@ -1,4 +1,4 @@
-"""Hints that shape how XLA fuses the kernels on a CPU. None of them changes a value."""
+"""Hints that shape how XLA fuses the kernels on a CPU."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, DTypeLike, Float
 
 Tree = TypeVar("Tree")
 
@@ -23,6 +23,13 @@ CPU_OPTIONS = {
 def stored(values: Tree) -> Tree:
     """Compute once and keep. XLA would repeat a long polynomial in every loop that reads it."""
     return jax.lax.optimization_barrier(values)
+
+
+def in_precision(values: Tree, dtype: DTypeLike) -> Tree:
+    """With every float in this type."""
+    return jax.tree.map(
+        lambda x: x.astype(dtype) if jnp.issubdtype(x.dtype, jnp.floating) else x, values
+    )
 
 
 def total(parts: list[Array] | Array) -> Array:

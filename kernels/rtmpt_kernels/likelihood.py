@@ -18,9 +18,10 @@ from rtmpt_kernels.packing import Tiles
 
 _MOST_CANCELLATION = 1e6  # leaves a relative error near 1e-9
 _REPAIR_BATCH = 8
+_IMPOSSIBLE = -1e30  # a log probability of 0 that leaves gradients finite
 
 
-def path_values(
+def _path_values(
     function: Callable[..., Array],
     layout: Layout,
     parameters: Parameters,
@@ -42,10 +43,18 @@ def path_values(
     return jnp.where(paths != PAD, values + parameters.path_log_probability[paths, unit], -jnp.inf)
 
 
+def category_log_probability(
+    layout: Layout, path_log_probability: Float[Array, "path unit"]
+) -> Float[Array, "category unit"]:
+    real = (layout.category_paths != PAD)[..., None]
+    members = jnp.where(real, path_log_probability[layout.category_paths], -jnp.inf)
+    return jax.nn.logsumexp(jnp.maximum(members, _IMPOSSIBLE), axis=0)
+
+
 def _closed_form(
-    layout: Layout, parameters: Parameters, tiles: Tiles
+    layout: Layout, parameters: Parameters, tiles: Tiles, survival: bool
 ) -> Float[Array, "width tile"]:
-    """The log density, or NaN where rounding may have spoilt it."""
+    """The log density or survival function, or NaN where rounding may have spoilt it."""
     a = terms.slot_rates(layout, parameters.rate, parameters.motor_sd)
     probability = jnp.exp(parameters.path_log_probability)
     edges = terms.edge_weights(layout, a, probability)
@@ -53,7 +62,11 @@ def _closed_form(
     bounds, _ = terms.collect(layout, jnp.abs(edges), probability)
     sd = jnp.broadcast_to(parameters.motor_sd, direct.shape)
     z0 = -parameters.motor_mean / sd
-    offset = jnp.where(z0 <= 0, jnp.log(sd * terms.ROOT_TWO_PI) + log_ndtr(-z0), jnp.nan)
+    offset = jnp.log((1 if survival else sd) * terms.ROOT_TWO_PI) + log_ndtr(-z0)
+    offset = jnp.where(z0 <= 0, offset, jnp.nan)
+    if survival:
+        weights, bounds = (terms.survival_weights(w, a) for w in (weights, bounds))
+        direct = jnp.exp(category_log_probability(layout, parameters.path_log_probability))
 
     def by_tile(values: Array) -> Array:
         rows = stored(values.reshape(-1, direct.size))
@@ -65,24 +78,28 @@ def _closed_form(
             by_tile, (a, weights, bounds, direct, 1 / sd, z0, offset, terms.truncation(a, z0))
         )
     )
-    parts = terms.terms(stored(tiles.rt * precision + z0), z0, a, cut, layout.orders)
-    untimed = direct * parts.gaussian
-    density = stored(terms.weighted_sum(weights, parts.value) + untimed)
-    magnitude = terms.weighted_sum(bounds, parts.magnitude) + untimed
-    sound = (density * _MOST_CANCELLATION > magnitude) & (density > 1e-250)
-    return jnp.where(sound, stored(jnp.log(density)) + parts.shift - offset, jnp.nan)
+    z = stored(tiles.rt * precision + z0)
+    parts = terms.terms(z, z0, a, cut, layout.orders)
+    motor, shift, scale = (
+        terms.motor_tail(z, parts) if survival else (parts.gaussian, parts.shift, 1)
+    )
+    value = stored(scale * terms.weighted_sum(weights, parts.value) + direct * motor)
+    magnitude = scale * terms.weighted_sum(bounds, parts.magnitude) + direct * motor
+    sound = (value * _MOST_CANCELLATION > magnitude) & (value > 1e-250)
+    return jnp.where(sound, stored(jnp.log(value)) + shift - offset, jnp.nan)
 
 
-def log_density(layout: Layout, parameters: Parameters, tiles: Tiles) -> Float[Array, "width tile"]:
-    """The log density of each trial, per second, and 0 for padding."""
-    values = stored(jnp.where(tiles.real, _closed_form(layout, parameters, tiles), 0)).ravel()
+def _repaired(
+    layout: Layout, parameters: Parameters, tiles: Tiles, survival: bool
+) -> Float[Array, "width tile"]:
+    function = stable.log_survival if survival else stable.log_density
+    values = _closed_form(layout, parameters, tiles, survival)
+    values = stored(jnp.where(tiles.real, values, 0)).ravel()
     rt = tiles.rt.ravel()
 
     def one(place: Array) -> Array:
         cell = tiles.cell[place % len(tiles.cell)]
-        return jax.nn.logsumexp(
-            path_values(stable.log_density, layout, parameters, cell, rt[place])
-        )
+        return jax.nn.logsumexp(_path_values(function, layout, parameters, cell, rt[place]))
 
     def repair_batch(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         values, done = carry
@@ -94,3 +111,15 @@ def log_density(layout: Layout, parameters: Parameters, tiles: Tiles) -> Float[A
     count = hard_so_far[-1]
     values, _ = jax.lax.while_loop(lambda c: c[1] < count, repair_batch, (values, jnp.int32(0)))
     return values.reshape(tiles.rt.shape)
+
+
+def log_density(layout: Layout, parameters: Parameters, tiles: Tiles) -> Float[Array, "width tile"]:
+    """The log density of each trial, per second, and 0 for padding."""
+    return _repaired(layout, parameters, tiles, survival=False)
+
+
+def log_survival(
+    layout: Layout, parameters: Parameters, tiles: Tiles
+) -> Float[Array, "width tile"]:
+    """The log probability of ending in the cell's category later than ``rt``; 0 for padding."""
+    return _repaired(layout, parameters, tiles, survival=True)

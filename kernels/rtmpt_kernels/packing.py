@@ -26,19 +26,28 @@ class Nodes(NamedTuple):
     weight: Float[Array, "node cell"]
 
 
+def tile_width(typical_count: float) -> int:
+    """Wide tiles vectorise better, and narrow ones waste less on padding."""
+    return 16 if typical_count >= 48 else 8 if typical_count >= 10 else 4
+
+
 def pack_tiles(
     cell: Int[Array, " trial"], rt: Float[Array, " trial"], cells: int, width: int, tiles: int
 ) -> Tiles:
-    """Fill ``tiles`` tiles. The order of the trials makes no difference to the result."""
+    """Fill ``tiles`` tiles. The order of the trials makes no difference to the result.
+
+    An infinite time keeps its place, but counts as padding.
+    """
     order = jnp.lexsort((rt, cell))
     count = jnp.bincount(cell, length=cells)
     needed = -(-count // width)
     rank = jnp.arange(len(rt)) - (jnp.cumsum(count) - count)[cell[order]]
     tile = (jnp.cumsum(needed) - needed)[cell[order]] + rank // width
     place = rank % width * tiles + tile
+    times = jnp.full(width * tiles, jnp.inf).at[place].set(rt[order]).reshape(width, tiles)
     return Tiles(
-        rt=jnp.ones(width * tiles).at[place].set(rt[order]).reshape(width, tiles),
-        real=jnp.zeros(width * tiles, bool).at[place].set(True).reshape(width, tiles),
+        rt=jnp.where(times < jnp.inf, times, 1),
+        real=times < jnp.inf,
         cell=jnp.zeros(tiles, jnp.int32).at[tile].set(cell[order].astype(jnp.int32)),
         place=jnp.zeros_like(place).at[order].set(place),
     )

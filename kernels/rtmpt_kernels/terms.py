@@ -132,3 +132,21 @@ def weighted_sum(
     weights: Float[Array, "order slot ..."], values: list[Float[Array, "slot ..."]]
 ) -> Float[Array, "..."]:
     return total(total([weight * values[r] for r, weight in enumerate(weights)]))
+
+
+def survival_weights(
+    weights: Float[Array, "order slot ..."], a: Float[Array, "slot ..."]
+) -> Float[Array, "order slot ..."]:
+    """The weights under which the terms give the chance of being in some process at a time."""
+    tails = [weights[-1] / a]
+    for weight in weights[-2::-1] if len(weights) > 1 else ():
+        tails.append((weight + tails[-1]) / a)
+    return jnp.stack(tails[::-1])
+
+
+def motor_tail(z: Float[Array, "..."], parts: Terms) -> tuple[Array, Array, Array]:
+    """sqrt(2 pi) Phi(-z) under a shift of its own, that shift, and what takes the terms to it."""
+    early, tail = z < 0, parts.gaussian * mills_ratio(jnp.abs(z))
+    rescale = jnp.exp(jnp.where(early, parts.shift, 0))
+    tail = jnp.where(early, ROOT_TWO_PI - rescale * tail, tail)
+    return tail, jnp.where(early, 0, parts.shift), rescale

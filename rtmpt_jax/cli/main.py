@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import rtmpt_jax as rtmpt
+from rtmpt_jax.cli import options as o
 from rtmpt_jax.errors import InputError
+from rtmpt_jax.files import claim_folder
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -22,15 +24,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-ModelName = Annotated[str, Argument(help="An EQN or MDL file, or a built-in model's name.")]
-Out = Annotated[Path, Option(help="The folder for the results.")]
-Seed = Annotated[int, Option(help="The same seed gives the same draws.")]
-Restrict = Annotated[list[str] | None, Option(help="Such as 'do = dn', 'g = 0.5' or 'g+ = 0'.")]
-Column = Annotated[list[str] | None, Option(help="ROLE=NAME, such as person=id.")]
-Unit = Annotated[str | None, Option(help="ms or s. By default the median time decides.")]
-Outliers = Annotated[str | None, Option(help="tukey: drop times 3 IQRs outside the quartiles.")]
-Iterations = Annotated[int | None, Option(help="The most iterations of each chain.")]
-
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
@@ -39,27 +32,12 @@ def _plain_errors() -> Iterator[None]:
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(BAD_INPUT) from None
+    except FloatingPointError as error:
+        typer.echo(f"Error: {error} Look for extreme times, and check their unit.", err=True)
+        raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
         typer.echo("Stopped. The same command goes on from here.", err=True)
         raise typer.Exit(INTERRUPTED) from None
-
-
-def _pairs(items: list[str] | None, form: str) -> dict[str, str]:
-    for item in items or []:
-        if "=" not in item:
-            raise InputError(f"Write '{item}' as {form}.")
-    return {k.strip(): v.strip() for k, _, v in (item.partition("=") for item in items or [])}
-
-
-def _priors(items: list[str] | None) -> dict[str, Any]:
-    priors: dict[str, dict[str, float]] = {}
-    for key, value in _pairs(items, "SETTING=NUMBER or SETTING:PARAMETER=NUMBER").items():
-        setting, _, parameter = key.partition(":")
-        try:
-            priors.setdefault(setting, {})[parameter or "*"] = float(value)
-        except ValueError:
-            raise InputError(f"The prior setting {key} needs a number, not '{value}'.") from None
-    return {name: given["*"] if list(given) == ["*"] else given for name, given in priors.items()}
 
 
 def _model(name: str, restrict: list[str] | None) -> "rtmpt.Model":
@@ -69,14 +47,14 @@ def _model(name: str, restrict: list[str] | None) -> "rtmpt.Model":
 
 
 def _finish(result: "rtmpt.Fit", folder: Path) -> None:
-    result.write(folder)
+    result.write(folder, overwrite=True)
     (folder / "checkpoint.nc").unlink(missing_ok=True)
     typer.echo(f"{result}\n\nResults are in {folder}")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
 
 
 @app.command()
-def demo(seed: Seed = 1) -> None:
+def demo(seed: o.Seed = 1) -> None:
     """Fit simulated data, and show the estimates beside the true values."""
     from rtmpt_jax.results.tables import show
     from rtmpt_jax.studies.demo import demo as run_demo
@@ -89,63 +67,102 @@ def demo(seed: Seed = 1) -> None:
 
 @app.command()
 def inspect(
-    model: ModelName,
+    model: o.ModelName,
     data: Annotated[Path | None, Argument(help="A table of trials.")] = None,
-    restrict: Restrict = None,
-    column: Column = None,
-    unit: Unit = None,
-    outliers: Outliers = None,
+    restrict: o.Restrict = None,
+    formula: o.Formulas = None,
+    deadline: o.Deadline = None,
+    timeouts: o.Timeouts = None,
+    counts_only: o.CountsOnly = False,
+    column: o.Column = None,
+    unit: o.Unit = None,
+    outliers: o.Outliers = None,
 ) -> None:
     """Show what was understood: trees, paths, responses, counts and mean times."""
     with _plain_errors():
-        reading = {"columns": _pairs(column, "ROLE=NAME"), "unit": unit, "outliers": outliers}
-        typer.echo(rtmpt.inspect(_model(model, restrict), data, **reading))
+        options = o.tree_options(formula, deadline, timeouts, counts_only)
+        options |= o.reading(column, unit, outliers)
+        typer.echo(rtmpt.inspect(_model(model, restrict), data, **options))
 
 
 @app.command()
 def fit(
-    model: ModelName,
-    data: Annotated[Path, Argument(help="A table of trials.")],
-    out: Out,
-    seed: Seed = 1,
+    model: o.ModelName,
+    data: o.Data,
+    out: o.Out,
+    restrict: o.Restrict = None,
+    formula: o.Formulas = None,
+    contaminants: o.Contaminants = False,
+    deadline: o.Deadline = None,
+    timeouts: o.Timeouts = None,
+    counts_only: o.CountsOnly = False,
+    column: o.Column = None,
+    unit: o.Unit = None,
+    outliers: o.Outliers = None,
+    prior: o.Prior = None,
+    seed: o.Seed = 1,
     sampler: Annotated[str, Option(help="hmc or gibbs.")] = "hmc",
-    restrict: Restrict = None,
-    column: Column = None,
-    unit: Unit = None,
-    outliers: Outliers = None,
-    prior: Annotated[
-        list[str] | None, Option(help="Such as rate_rate=0.05 or rate_rate:g+=0.02.")
-    ] = None,
-    max_iterations: Iterations = None,
-    overwrite: Annotated[bool, Option(help="Replace a finished fit in the folder.")] = False,
+    max_iterations: o.Iterations = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
-    """Fit a model to trials. If it is stopped, the same command resumes it."""
+    """Fit a tree model to trials. If it is stopped, the same command resumes it."""
     with _plain_errors():
-        if (out / "fit.nc").exists() and not overwrite:
-            raise InputError(
-                f"{out} already holds a fit. Choose another folder, replace it with --overwrite, "
-                f"or continue it with `rtmpt extend {out}`."
-            )
+        claim_folder(out, overwrite)
         result = rtmpt.fit(
             _model(model, restrict),
             data,
+            contaminants=contaminants,
+            priors=o.priors(prior),
             seed=seed,
             sampler=sampler,
-            priors=_priors(prior),
-            columns=_pairs(column, "ROLE=NAME"),
-            unit=unit,
-            outliers=outliers,
             max_iterations=max_iterations,
             checkpoint=out / "checkpoint.nc",
+            **o.tree_options(formula, deadline, timeouts, counts_only),
+            **o.reading(column, unit, outliers),
         )
         _finish(result, out)
 
 
 @app.command()
+def regress(
+    data: o.Data,
+    formula: Annotated[str, Option(help="Such as 'rt ~ log(x) + (1 + log(x) | person)'.")],
+    out: o.Out,
+    laws: Annotated[str | None, Option(help="Compare four laws in this covariate.")] = None,
+    rank_from: Annotated[str, Option(help="For --laws: largest or smallest.")] = "largest",
+    contaminants: o.Contaminants = False,
+    column: o.Column = None,
+    unit: o.Unit = None,
+    outliers: o.Outliers = None,
+    prior: o.Prior = None,
+    seed: o.Seed = 1,
+    max_iterations: o.Iterations = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Fit a shifted-Weibull regression. If it is stopped, the same command resumes it."""
+    with _plain_errors():
+        claim_folder(out, overwrite)
+        options = o.reading(column, unit, outliers)
+        options["checkpoint"] = out / "checkpoint.nc"
+        options |= {"contaminants": contaminants, "priors": o.priors(prior), "seed": seed}
+        options["max_iterations"] = max_iterations
+        if laws is None:
+            _finish(rtmpt.regress(formula, data, **options), out)
+        from rtmpt_jax.report.laws import write_laws
+
+        result = rtmpt.compare_laws(formula, data, str(laws), rank_from=rank_from, **options)
+        write_laws(result, out)
+        for checkpoint in out.glob("checkpoint.nc.*"):
+            checkpoint.unlink()
+    typer.echo(f"{result}\n\nResults are in {out}")
+    raise typer.Exit(0 if result.table["converged"].all() else NOT_CONVERGED)
+
+
+@app.command()
 def extend(
-    folder: Annotated[Path, Argument(help="The folder of a finished fit.")],
+    folder: o.Folder,
     ess: Annotated[float | None, Option(help="The bulk ESS to reach.")] = None,
-    iterations: Iterations = None,
+    iterations: o.Iterations = None,
 ) -> None:
     """Continue a fit until it converges, or to twice its ESS if it has."""
     with _plain_errors():
@@ -154,9 +171,32 @@ def extend(
 
 
 @app.command()
+def compare(folders: Annotated[list[Path], Argument(help="The folders of fits.")]) -> None:
+    """Compare fits of the same trials by DIC, WAIC and PSIS-LOO. Smaller is better."""
+    from rtmpt_jax.results.tables import show
+
+    with _plain_errors():
+        table = rtmpt.compare(*folders)
+    typer.echo(show(table))
+    raise typer.Exit(0 if table["converged"].all() else NOT_CONVERGED)
+
+
+@app.command()
+def report(folder: o.Folder) -> None:
+    """Write report.html into a fit's folder: verdict, estimates, checks, plots and methods."""
+    with _plain_errors():
+        result = rtmpt.load(folder)
+        path = rtmpt.write_report(
+            result, (folder if folder.is_dir() else folder.parent) / "report.html"
+        )
+    typer.echo(f"{result.verdict().splitlines()[0]}\n\nThe report is {path}")
+    raise typer.Exit(0 if result.converged else NOT_CONVERGED)
+
+
+@app.command()
 def study(
     spec: Annotated[Path, Argument(help="The study's TOML file.")],
-    out: Out,
+    out: o.Out,
     datasets: Annotated[int | None, Option(help="How many, in place of the spec's number.")] = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
     batch: Annotated[int | None, Option(help="Data sets at once on each device.")] = None,

@@ -8,8 +8,10 @@ import pandas as pd
 
 from rtmpt_jax.errors import InputError, listing
 
-_USUAL_NAMES = {"person": ("person", "subj"), "category": ("category", "cat")}
-_SECONDS = {"ms": 1e-3, "s": 1.0}
+_USUAL_NAMES = {"person": ("person", "subj", "subject"), "category": ("category", "cat")}
+_MISSING = ("", "na", "n/a", "nan", "#n/a", ".")
+MS = 1000.0  # to a second
+SECONDS = {"ms": 1e-3, "s": 1.0}
 
 
 def column_names(roles: Iterable[str], columns: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
@@ -54,33 +56,75 @@ def refuse_rows(column: pd.Series, bad: pd.Series | np.ndarray, problem: str, re
         )
 
 
-def labels(column: pd.Series, role: str) -> pd.Series:
+def text(column: pd.Series) -> pd.Series:
     """Cells as text. Whole numbers that pandas holds as floats lose their '.0'."""
-    text = column.astype(object).map(
+    cells = column.astype(object).map(
         lambda cell: str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
     )
-    text = text.astype(str).str.strip()
+    return cells.astype(str).str.strip().where(column.notna(), "")
+
+
+def labels(column: pd.Series, role: str) -> pd.Series:
+    cells = text(column)
+    refuse_rows(column, cells == "", f"The {role} is missing", "Fill in or remove them.")
+    return cells
+
+
+def refuse_respelling(cells: pd.Series, role: str) -> None:
+    spelling = cells.groupby(cells.str.casefold().to_numpy()).transform("first")
     refuse_rows(
-        column, column.isna() | (text == ""), f"The {role} is missing", "Fill in or remove them."
+        cells,
+        cells != spelling,
+        f"The {role} differs from an earlier one only by letter case",
+        "Spell each in one way.",
     )
-    return text
+
+
+def covariate(column: pd.Series, name: str) -> pd.Series:
+    """Numbers with NaN for empty cells, or else the levels of a factor with '' for them."""
+    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
+        return column.astype(float)
+    cells = text(column)
+    empty, values = cells.str.lower().isin(_MISSING), numbers(cells)
+    if isinstance(column.dtype, pd.CategoricalDtype) or 2 * values.count() <= (~empty).sum():
+        refuse_respelling(cells.mask(empty, ""), name)
+        return cells.mask(empty, "")
+    refuse_rows(
+        column,
+        values.isna() & ~empty,
+        f"The covariate {name} is mostly numbers, but not",
+        "Correct or empty those cells. For a factor, give every level a name with a letter.",
+    )
+    _refuse_grouped_digits(cells[~empty], f"The covariate {name}")
+    return values
+
+
+def _refuse_grouped_digits(cells: pd.Series, what: str) -> None:
+    """Beside 612 and 845, '1,200' is not a decimal."""
+    grouped = cells.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
+    if cells.str.fullmatch(r"\d{3}").any() and (grouped | cells.str.fullmatch(r"\d{1,3}")).all():
+        problem = f"{what} seems to have a thousands separator"
+        refuse_rows(cells, grouped, problem, "Save the numbers without one.")
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
     """The distinct labels, with s2 before s10, whatever the order of the rows."""
+    distinct = set(names)
+    if all(re.fullmatch(r"-?\d*\.?\d+", name) for name in distinct):
+        return sorted(distinct, key=lambda name: (float(name), name))
 
     def key(name: str) -> tuple[list[str], str]:
         return [p.zfill(30) if p.isdigit() else p for p in re.split(r"(\d+)", name)], name
 
-    return sorted(set(names), key=key)
+    return sorted(distinct, key=key)
 
 
 def numbers(column: pd.Series) -> pd.Series:
     """Cells as floats, with a decimal point or comma, and NaN for anything else."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float)
-    text = column.astype(str).str.strip().str.replace(",", ".")
-    return text.where(pd.to_numeric(text, errors="coerce").notna()).astype(float)
+    cells = column.astype(str).str.strip().str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    return cells.where(pd.to_numeric(cells, errors="coerce").notna()).astype(float)
 
 
 def seconds(column: pd.Series, unit: str | None) -> tuple[pd.Series, str]:
@@ -90,7 +134,7 @@ def seconds(column: pd.Series, unit: str | None) -> tuple[pd.Series, str]:
         column,
         ~np.isfinite(values) | (values <= 0),
         "The response time is missing, not a number or not positive",
-        "Correct or remove those trials.",
+        "Correct or remove those trials. If they are time-outs, give the deadline.",
     )
     if unit is None:
         median = values.median()
@@ -100,14 +144,9 @@ def seconds(column: pd.Series, unit: str | None) -> tuple[pd.Series, str]:
                 "--unit ms or --unit s (unit= in Python)."
             )
         unit = "s" if median < 20 else "ms"
-    if unit not in _SECONDS:
+    if unit not in SECONDS:
         raise InputError(f"The unit must be 'ms' or 's', not '{unit}'.")
     if not pd.api.types.is_numeric_dtype(column):
-        text = column.astype(str)
-        grouped = text.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
-        whole = text.str.fullmatch(r"\d{3}")
-        if whole.any() and (grouped | text.str.fullmatch(r"\d{1,3}")).all():
-            problem = "The response time seems to have a thousands separator"
-            refuse_rows(column, grouped, problem, "Save the numbers without one.")
+        _refuse_grouped_digits(column.astype(str), "The response time")
     # Nanoseconds: the same times in either unit must give the same floats, and so the same draws.
-    return (values * _SECONDS[unit]).round(9).clip(lower=1e-9), unit
+    return (values * SECONDS[unit]).round(9).clip(lower=1e-9), unit

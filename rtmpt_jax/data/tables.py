@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from rtmpt_jax.errors import InputError
+from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, checked_path, read_text
 
 MAX_BYTES = 500_000_000
@@ -17,9 +17,13 @@ MAX_TRIALS = 2_000_000
 _HEADER_SEARCH = 30  # rows
 
 Source: TypeAlias = pd.DataFrame | PathLike
+Expected: TypeAlias = Collection[str] | None
+"""Lower-case names of which the header has two. With None, it is the first row with two cells."""
 
 
-def _is_header(cells: list[str], expected: Collection[str]) -> bool:
+def _is_header(cells: list[str], expected: Expected) -> bool:
+    if expected is None:
+        return len(cells) > 1
     return len({cell.strip().lower() for cell in cells} & set(expected)) >= 2
 
 
@@ -34,7 +38,7 @@ def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
         raise InputError(f"Cannot read line {reader.line_num}: {error}.") from error
 
 
-def _text_rows(text: str, expected: Collection[str]) -> list[tuple[int, list[str]]]:
+def _text_rows(text: str, expected: Expected) -> list[tuple[int, list[str]]]:
     """Split by the separator under which one of the first lines is a header."""
     if text.count("\n") > 2 * MAX_TRIALS:
         raise InputError(f"The table has more than the limit of {MAX_TRIALS:,} trials.")
@@ -42,17 +46,20 @@ def _text_rows(text: str, expected: Collection[str]) -> list[tuple[int, list[str
     for separator in ",;\t| ":
         if any(_is_header(cells, expected) for _, cells in _split(start, separator)):
             return _split(text, separator)
-    return _split(start, ",")
+    return _split(text if expected is None else start, ",")
 
 
-def _frame(rows: list[tuple[int, list[str]]], expected: Collection[str]) -> pd.DataFrame:
+def _frame(rows: list[tuple[int, list[str]]], expected: Expected) -> pd.DataFrame:
     rows = [(number, [cell.strip() for cell in cells]) for number, cells in rows]
     rows = [(number, cells) for number, cells in rows if any(cells)]
     headers = [i for i, (_, c) in enumerate(rows[:_HEADER_SEARCH]) if _is_header(c, expected)]
+    if expected is None:
+        headers = headers[:1] or [0] * bool(rows)
     if not headers:
         found = f" The first row is: {', '.join(rows[0][1])[:200]}." if rows else ""
         raise InputError(
-            f"Found no header row with columns like {', '.join(sorted(expected))}.{found} "
+            f"Found no header row with columns like {listing(sorted(expected or ['tree']))}."
+            f"{found} "
             "Name other columns with --column ROLE=NAME (columns={ROLE: NAME} in Python)."
         )
     (_, header), *body = rows[headers[-1] if headers[-1] == headers[0] + 1 else headers[0] :]
@@ -73,11 +80,8 @@ def _frame(rows: list[tuple[int, list[str]]], expected: Collection[str]) -> pd.D
     )
 
 
-def read_table(source: Source, expected: Collection[str]) -> pd.DataFrame:
-    """A table indexed by what its owner calls its rows: a file's row numbers or a frame's index.
-
-    The header is the first row with two of the ``expected`` (lower-case) names.
-    """
+def read_table(source: Source, expected: Expected) -> pd.DataFrame:
+    """A table indexed by what its owner calls its rows: a file's row numbers or a frame's index."""
     if isinstance(source, pd.DataFrame):
         table = source
     else:

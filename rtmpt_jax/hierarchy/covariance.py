@@ -46,7 +46,7 @@ class Covariance:
 
     @cached_property
     def same_block(self) -> Bool[np.ndarray, "parameter parameter"]:
-        block = np.repeat(np.arange(len(self.blocks)), self.blocks)
+        block = np.repeat(np.arange(len(self.blocks)), np.array(self.blocks, int))
         return block[:, None] == block
 
     @cached_property

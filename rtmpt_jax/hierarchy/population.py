@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from rtmpt_jax.hierarchy.covariance import Covariance, CovariancePrior, Matrix, Vector
 
-Means = Float[Array, "parameter group"]
-Persons = Float[Array, "parameter person"]
+Means = Float[Array, "coefficient group"]
+Persons = Float[Array, "coefficient person"]
 Design = Float[Array, "group person"]
 
 
@@ -23,7 +22,7 @@ class MeanPrior(NamedTuple):
     rate: Vector
 
     @property
-    def is_normal(self) -> Bool[Array, " parameter"]:
+    def is_normal(self) -> Bool[Array, " coefficient"]:
         return self.precision > 0
 
     def log_density(self, mean: Means) -> Means:
@@ -45,7 +44,10 @@ class PopulationPrior(NamedTuple):
 
 
 class Population(NamedTuple):
-    """The layer in its centred form, on the link scales."""
+    """The layer in its centred form, on the link scales.
+
+    The first coefficients vary across people. Any further ones are the same for a whole group.
+    """
 
     mean: Means
     factor: Matrix
@@ -53,8 +55,11 @@ class Population(NamedTuple):
     xi: Vector
     person: Persons
 
-    def standardised(self, design: Design) -> Persons:
-        return solve_triangular(self.factor, self.person - self.mean @ design, lower=True)
+    def effects(self, design: Design) -> Persons:
+        return self.person - self.mean[: len(self.person)] @ design
+
+    def coefficients(self, design: Design) -> Persons:
+        return jnp.concatenate([self.person, self.mean[len(self.person) :] @ design])
 
 
 def draw_given_persons(
@@ -69,12 +74,13 @@ def draw_given_persons(
     The means are proposed as if their prior were flat, and their prior decides on acceptance.
     """
     mean_key, accept_key, covariance_key = jax.random.split(key, 3)
-    size = design.sum(1)
-    noise = state.factor @ jax.random.normal(mean_key, state.mean.shape)
-    proposal = state.person @ design.T / size + noise / jnp.sqrt(size)
+    size, varying = design.sum(1), len(state.person)
+    noise = state.factor @ jax.random.normal(mean_key, (varying, len(design)))
+    proposal = state.mean.at[:varying].set(state.person @ design.T / size + noise / jnp.sqrt(size))
     gain = (prior.mean.log_density(proposal) - prior.mean.log_density(state.mean)).sum(0)
     mean = jnp.where(-jax.random.exponential(accept_key, gain.shape) < gain, proposal, state.mean)
+    state = state._replace(mean=mean)
     factor, xi = covariance.draw_given_effects(
-        covariance_key, prior.covariance, state.xi, state.person - mean @ design
+        covariance_key, prior.covariance, state.xi, state.effects(design)
     )
-    return Population(mean, factor, xi, state.person)
+    return state._replace(factor=factor, xi=xi)

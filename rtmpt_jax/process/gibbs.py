@@ -1,7 +1,7 @@
 """Blocked Gibbs sampling with data augmentation (Klauer & Kellen 2018, section 3 and appendix).
 
 A sweep draws each trial's path, process times and probit variates, for the edges on its path only.
-Given these the likelihood is a product over people and parameters, with a few sufficient
+Given these the likelihood is a product over people and slots, with a few sufficient
 statistics. The person block follows, and then the population twice: centred, with people held
 still, and non-centred, with people carried along.
 """
@@ -16,8 +16,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.family import Scalar
 from rtmpt_jax.hierarchy import conditionals
-from rtmpt_jax.hierarchy.population import Persons, draw_given_persons
-from rtmpt_jax.process.posterior import ProcessData, ProcessPosterior, State
+from rtmpt_jax.hierarchy.conditionals import Slots
+from rtmpt_jax.hierarchy.population import draw_given_persons
+from rtmpt_jax.process import likelihood
+from rtmpt_jax.process.arrays import ProcessData, State, Structure
+from rtmpt_jax.process.posterior import ProcessPosterior
 from rtmpt_jax.samplers.chain import CHUNK, Chain, Draws, Tuning
 from rtmpt_kernels import latent as latent_draws
 from rtmpt_kernels.fusion import stored, total
@@ -31,85 +34,79 @@ _SETTLING = 50  # updates of the latent data before the first sweep
 
 
 class Statistics(NamedTuple):
-    """The count and sum of each parameter's latent variates, and the motor times' squares."""
+    """The count and sum of each slot's latent variates, and the motor times' squares."""
 
-    counts: Persons
-    sums: Persons
+    counts: Slots
+    sums: Slots
     squares: Float[Array, " person"]
 
 
 def _update_latent(
-    family: ProcessPosterior, key: PRNGKeyArray, state: State, latent: Latent, data: ProcessData
+    structure: Structure, key: PRNGKeyArray, state: State, latent: Latent, data: ProcessData
 ) -> Latent:
-    parameters = stored(family.kernel_parameters(state.population.person, state.log_motor_sd))
-    return latent_draws.update(key, family.lowered.layout, parameters, *data.trials, latent)
+    parameters = stored(likelihood.inputs(structure, state.quantities(), data.plan).parameters)
+    trials = data.plan.person, data.observed.category, data.observed.responses.rt
+    return latent_draws.update(key, structure.lowered.layout, parameters, *trials, latent)
 
 
 def _statistics(
-    family: ProcessPosterior, key: PRNGKeyArray, state: State, latent: Latent, data: ProcessData
+    structure: Structure, key: PRNGKeyArray, values: Slots, latent: Latent, data: ProcessData
 ) -> Statistics:
     """Draw the probit variates (Albert & Chib 1993), and add up all variates."""
-    lowered, trials, persons = family.lowered, data.trials, family.shape.persons
-    size, first_motor = family.covariance.size, family.covariance.blocks[0]
+    lowered, person, (size, persons) = structure.lowered, data.plan.person, values.shape
     process = jnp.asarray(lowered.edge_process)[:, latent.path]
     sign = jnp.where(jnp.asarray(lowered.edge_plus)[:, latent.path], 1.0, -1.0)
-    probit = stored(state.population.person[process, trials.person])
-    plus, minus = stored(tuple(map(jnp.exp, log_normal_cdfs(state.population.person))))
-    side = jnp.where(sign > 0, plus[process, trials.person], minus[process, trials.person])
+    probit = stored(values[process, person])
+    plus, minus = stored(tuple(map(jnp.exp, log_normal_cdfs(values))))
+    side = jnp.where(sign > 0, plus[process, person], minus[process, person])
     variate = stored(probit - sign * ndtri(stored(side * uniform(key, probit.shape))))
 
     time = jnp.asarray(lowered.layout.edge_time)[:, latent.path]
-    motor = stored(trials.rt - total(latent.times))
-    parameter = jnp.concatenate(
+    motor = stored(data.observed.responses.rt - total(latent.times))
+    slot = jnp.concatenate(
         [
             jnp.where(process != PAD, process, size),
-            jnp.where(time != PAD, time + len(family.model.free_probabilities), size),
-            first_motor + jnp.asarray(lowered.category_response)[trials.category][None],
+            jnp.where(time != PAD, time + lowered.first_time, size),
+            lowered.first_motor
+            + jnp.asarray(lowered.category_response)[data.observed.category][None],
         ]
     )
-    cell = stored(parameter * persons + trials.person).ravel()
-    values = stored(jnp.concatenate([variate, latent.times, motor[None]])).ravel()
+    cell = stored(slot * persons + person).ravel()
+    variates = stored(jnp.concatenate([variate, latent.times, motor[None]])).ravel()
     count, sums = (
         jax.ops.segment_sum(x, cell, size * persons).reshape(size, persons)
-        for x in (jnp.ones_like(values), values)
+        for x in (jnp.ones_like(variates), variates)
     )
-    return Statistics(count, sums, jax.ops.segment_sum(motor**2, trials.person, persons))
+    return Statistics(count, sums, jax.ops.segment_sum(motor**2, person, persons))
 
 
 def _complete_log_likelihood(
-    family: ProcessPosterior, statistics: Statistics, log_motor_sd: Array
+    structure: Structure, statistics: Statistics, log_motor_sd: Array
 ) -> Callable[[Array, Array], Array]:
-    """A function of parameter indices and their values, with one term for each person."""
-    first_rate, first_motor = len(family.model.free_probabilities), family.covariance.blocks[0]
-    sd = jnp.exp(log_motor_sd)
+    """A function of slots and their values, with one term for each person."""
+    lowered, sd = structure.lowered, jnp.exp(log_motor_sd)
 
-    def terms(parameter: Int[Array, "..."], x: Float[Array, "... person"]) -> Array:
-        count, sums, kind = (
-            statistics.counts[parameter],
-            statistics.sums[parameter],
-            parameter[..., None],
-        )
+    def terms(slot: Int[Array, "..."], x: Float[Array, "... person"]) -> Array:
+        count, sums, kind = statistics.counts[slot], statistics.sums[slot], slot[..., None]
         normal = sums * x - count * x * x / 2
         motor = normal / sd**2 - count * log_normal_cdfs(x / sd)[0]
         exponential = count * x - sums * jnp.exp(x)
-        return jnp.where(
-            kind < first_rate, normal, jnp.where(kind < first_motor, exponential, motor)
-        )
+        timed = jnp.where(kind < lowered.first_motor, exponential, motor)
+        return jnp.where(kind < lowered.first_time, normal, timed)
 
     return terms
 
 
 def _update_motor_sds(
-    family: ProcessPosterior,
-    key: PRNGKeyArray,
-    state: State,
-    statistics: Statistics,
-    data: ProcessData,
+    structure: Structure, key: PRNGKeyArray, state: State, statistics: Statistics, data: ProcessData
 ) -> State:
     sd_key, omega_key = jax.random.split(key)
-    prior = data.prior
+    prior, values = (
+        data.prior,
+        jnp.concatenate(likelihood.link_values(structure, state.quantities(), data.plan)),
+    )
     mean, count, sums = (
-        family.split(x)[2] for x in (state.population.person, statistics.counts, statistics.sums)
+        x[structure.lowered.first_motor :] for x in (values, statistics.counts, statistics.sums)
     )
     squares = statistics.squares + total(count * mean**2 - 2 * sums * mean)
     squares += prior.variance_df * jnp.exp(2 * state.log_omega)
@@ -122,22 +119,33 @@ def _update_motor_sds(
     log_sd = conditionals.newton_metropolis(sd_key, log_conditional, state.log_motor_sd)
     shape = prior.omega_shape + len(log_sd) * prior.variance_df / 2
     rate = prior.omega_rate + prior.variance_df / 2 * jnp.exp(-2 * log_sd).sum()
-    return State(state.population, log_sd, jnp.log(gamma(omega_key, shape) / rate) / 2)
+    log_omega = jnp.log(gamma(omega_key, shape) / rate) / 2
+    return state._replace(log_motor_sd=log_sd, log_omega=log_omega[None])
 
 
 def sweep(
-    family: ProcessPosterior, key: PRNGKeyArray, state: State, latent: Latent, data: ProcessData
+    structure: Structure, key: PRNGKeyArray, state: State, latent: Latent, data: ProcessData
 ) -> tuple[State, Latent]:
     keys = jax.random.split(key, 6)
-    prior, design = data.prior.population, data.design
-    latent = stored(_update_latent(family, keys[0], state, latent, data))
-    statistics = _statistics(family, keys[1], state, latent, data)
-    terms = _complete_log_likelihood(family, statistics, state.log_motor_sd)
-    population = conditionals.update_persons(keys[2], terms, design, state.population)
-    population = draw_given_persons(keys[3], family.covariance, prior, design, population)
-    population = conditionals.carry_persons(keys[4], terms, prior, design, population)
+    prior, design = data.prior.population, data.plan.groups
+    latent = stored(_update_latent(structure, keys[0], state, latent, data))
+    values = jnp.concatenate(likelihood.link_values(structure, state.quantities(), data.plan))
+    statistics = _statistics(structure, keys[1], values, latent, data)
+    complete = conditionals.Likelihood(
+        _complete_log_likelihood(structure, statistics, state.log_motor_sd),
+        likelihood.support_table(structure),
+        data.plan.weight,
+    )
+    population, values = conditionals.update_persons(
+        keys[2], complete, design, state.population, values
+    )
+    # This step leaves every person's coefficients, and so the values, as they are.
+    population = draw_given_persons(
+        keys[3], structure.persons.covariance, prior, design, population
+    )
+    population = conditionals.carry_persons(keys[4], complete, prior, design, population, values)
     state = state._replace(population=population)
-    return _update_motor_sds(family, keys[5], state, statistics, data), latent
+    return _update_motor_sds(structure, keys[5], state, statistics, data), latent
 
 
 def advance(
@@ -151,17 +159,17 @@ def advance(
 ) -> tuple[Chain, Draws, Scalar]:
     """A `Sampler`, with nothing to tune."""
     start_key, key = jax.random.split(key)
-    state, sweeps = family.state(chain.position, data), thin * SWEEPS
+    structure, state, sweeps = family.structure, family.state(chain.position, data), thin * SWEEPS
     if chain.latent:
         latent = Latent(*chain.latent)
     else:
-        layout = family.lowered.layout
-        path = jnp.asarray(layout.category_paths[0])[data.trials.category]
+        layout = structure.lowered.layout
+        path = jnp.asarray(layout.category_paths[0])[data.observed.category]
         latent = jax.lax.fori_loop(
             0,
             _SETTLING,
             lambda i, old: _update_latent(
-                family, jax.random.fold_in(start_key, i), state, old, data
+                structure, jax.random.fold_in(start_key, i), state, old, data
             ),
             Latent(path, jnp.zeros((layout.depth, len(path)))),
         )
@@ -170,7 +178,7 @@ def advance(
         carry = jax.lax.fori_loop(
             0,
             sweeps,
-            lambda i, old: sweep(family, jax.random.fold_in(key, i), old[0], old[1], data),
+            lambda i, old: sweep(structure, jax.random.fold_in(key, i), old[0], old[1], data),
             carry,
         )
         return carry, family.position(carry[0], data)

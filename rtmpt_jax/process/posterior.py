@@ -1,260 +1,205 @@
 """The posterior of a hierarchical RT-MPT model, in the coordinates that HMC moves in."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from rtmpt_jax.family import Dimensions, Position, Scalar
-from rtmpt_jax.hierarchy.covariance import Covariance
-from rtmpt_jax.hierarchy.population import Design, Persons, Population, draw_given_persons
-from rtmpt_jax.process.priors import PriorArrays
-from rtmpt_jax.trees.lowering import Lowered, lower
-from rtmpt_jax.trees.model import Model
-from rtmpt_kernels import force, likelihood
-from rtmpt_kernels.fusion import product, stored
-from rtmpt_kernels.layout import Parameters
-from rtmpt_kernels.mills import log_normal_cdfs
-from rtmpt_kernels.packing import Nodes, Tiles, pack_tiles, quadrature_nodes
+from rtmpt_jax.family import Dimensions, Pointwise, Position, Quantities, Responses, Scalar
+from rtmpt_jax.hierarchy.coordinates import Coordinates
+from rtmpt_jax.hierarchy.effects import Effects
+from rtmpt_jax.hierarchy.population import Population, draw_given_persons
+from rtmpt_jax.process import generation, likelihood, readout
+from rtmpt_jax.process.arrays import Packing, ProcessData, State, Structure
+from rtmpt_jax.process.generation import PopulationValues
+from rtmpt_kernels import force
+from rtmpt_kernels.fusion import in_precision, product, stored
 
-_MOTOR_UNIT = 0.2  # seconds to a unit of position, which gives all coordinates like scales
-_SD_KNEE = 0.1  # an SD's coordinate is linear above about this, and logarithmic below
 _MOST_JOINT_ENTRIES = 100  # more of the covariance's entries are too many for a dense metric
-
-
-class Shape(NamedTuple):
-    """The sizes that compiled code depends on."""
-
-    persons: int
-    groups: int
-    tiles: int
-    width: int
-    nodes: int
-
-    @classmethod
-    def for_counts(
-        cls,
-        counts: Int[np.ndarray, "category person"],
-        groups: int,
-        *,
-        wide: bool = False,
-        spare_tiles: bool = False,
-    ) -> "Shape":
-        """Sizes that suit cells of about these counts.
-
-        ``wide`` allows for extreme times, which each use up a quadrature node. With ``spare_tiles``
-        they hold for any other counts with the same total.
-        """
-        typical = counts.sum() / (counts > 0).sum()
-        width = 16 if typical >= 48 else 8 if typical >= 10 else 4
-        worst_case = (counts.sum() + counts.size * (width - 1)) // width
-        tiles = worst_case if spare_tiles else (-(-counts // width)).sum()
-        # The force's error grows with the norm of the counts, and falls sixfold per two nodes.
-        nodes = 8 + 2 * max(0, math.ceil(math.log(np.linalg.norm(counts) / 450, 6)))
-        nodes = nodes if spare_tiles else min(nodes + 4 * wide, counts.max())
-        return cls(counts.shape[1], groups, int(tiles), width, int(nodes))
-
-
-class Observed(NamedTuple):
-    person: Int[Array, " trial"]
-    category: Int[Array, " trial"]
-    rt: Float[Array, " trial"]
-
-
-class ProcessData(NamedTuple):
-    prior: PriorArrays
-    design: Design
-    trials: Observed
-    tiles: Tiles
-    nodes: Nodes
-
-
-class State(NamedTuple):
-    """Every parameter, in centred form. The order of parameters is `Model.parameters`."""
-
-    population: Population
-    log_motor_sd: Float[Array, " person"]
-    log_omega: Scalar
 
 
 @dataclass(frozen=True)
 class ProcessPosterior:
-    """A `Family`. A position holds, in order: the means, the SDs, log omega, the covariance's
-    entries, the standardised person effects, and each person's log motor SD."""
+    """A `Family`."""
 
-    model: Model
-    shape: Shape
-
-    @cached_property
-    def lowered(self) -> Lowered:
-        return lower(self.model)
+    structure: Structure
+    packing: Packing
 
     @cached_property
-    def covariance(self) -> Covariance:
-        motor = len(self.model.responses)
-        return Covariance((len(self.model.parameters) - motor, motor))
-
-    @cached_property
-    def unit(self) -> Float[np.ndarray, " parameter"]:
-        return np.repeat([1, _MOTOR_UNIT], self.covariance.blocks)
+    def coordinates(self) -> Coordinates:
+        structure, timed = self.structure, int(self.structure.times)
+        person_sd, person_entries, person_z = structure.persons.shapes
+        item_sd, item_entries, item_z = structure.items.shapes
+        return Coordinates(
+            mean=(len(structure.coefficients), structure.groups),
+            **person_sd,
+            log_omega=(timed,),
+            **item_sd,
+            **item_entries,
+            **person_entries,
+            **item_z,
+            **person_z,
+            log_motor_sd=(timed * structure.persons.members,),
+        )
 
     @cached_property
     def dimensions(self) -> Dimensions:
-        size, entries = self.covariance.size, self.covariance.entries
-        means = size * self.shape.groups
-        population = means + size + 1
-        joint = population + (entries if entries <= _MOST_JOINT_ENTRIES else 0)
-        return Dimensions(means, joint, population + entries - joint, size + 1, self.shape.persons)
-
-    def split(self, values: Float[Array, "parameter ..."]) -> list[Array]:
-        """Probits, log rates and motor means."""
-        return jnp.split(values, [len(self.model.free_probabilities), self.covariance.blocks[0]])
-
-    def prepare(self, prior: PriorArrays, design: Design, trials: Observed) -> ProcessData:
-        shape = self.shape
-        cells = len(self.model.categories) * shape.persons
-        cell = trials.category * shape.persons + trials.person
-        tiles = pack_tiles(cell, trials.rt, cells, shape.width, shape.tiles)
-        return ProcessData(
-            prior, design, trials, tiles, quadrature_nodes(tiles, cells, shape.nodes)
+        end, persons = self.coordinates.end, self.structure.persons
+        few = persons.covariance.entries <= _MOST_JOINT_ENTRIES
+        joint = end["person_entries" if few else "item_entries"]
+        block = persons.size + self.structure.times
+        return Dimensions(
+            end["mean"], end["item_sd"], joint, end["item_z"] - joint, block, persons.members
         )
 
-    def kernel_parameters(self, person: Persons, log_motor_sd: Array) -> Parameters:
-        probit, log_rate, motor = self.split(person)
-        lowered, dtype = self.lowered, person.dtype
-        outcomes = jnp.concatenate(log_normal_cdfs(probit))
-        return Parameters(
-            rate=jnp.exp(log_rate) if len(log_rate) else jnp.ones_like(motor[:1]),
-            path_log_probability=product(lowered.outcome_counts.astype(dtype), outcomes)
-            + lowered.log_constant.astype(dtype)[:, None],
-            motor_mean=motor[lowered.category_response],
-            motor_sd=jnp.exp(log_motor_sd),
-        )
+    @property
+    def working_bytes(self) -> int:
+        structure, layout = self.structure, self.structure.lowered.layout
+        trials, terms = self.packing.tiles * self.packing.width, len(layout.slot_time)
+        units = trials if structure.per_trial else structure.persons.members
+        by_unit = units * (layout.edge_time.size + layout.slot_time.size)
+        return 8 * layout.orders * (20 * terms * trials + 10 * by_unit)
+
+    def observe(self, data: ProcessData, responses: Responses) -> ProcessData:
+        observed = likelihood.observe(self.structure, self.packing, data, responses)
+        return data._replace(observed=observed)
+
+    def _absorbed(self, items: Effects, data: ProcessData) -> Float[Array, "coefficient 1"]:
+        """The means' coordinates include this, so that they need not move with the items."""
+        return (data.plan.absorbed * items.values).sum((1, 2))[:, None]
 
     def _unpack(self, position: Position, data: ProcessData) -> tuple[State, Scalar]:
         """The parameters, and the log prior density of the position."""
-        size, prior = self.covariance.size, data.prior
-        unit = self.unit.astype(position.dtype)
-        ends = np.cumsum([self.dimensions.means, size, 1, self.covariance.entries])
-        mean, raw_sd, (log_omega,), entries, person = jnp.split(position, ends)
-        mean, raw_sd = mean.reshape(size, -1) * unit[:, None], raw_sd / _SD_KNEE
-        sd = jax.nn.softplus(raw_sd) * _SD_KNEE * unit
-        factor, xi = self.covariance.factor(sd, entries)
-        z, (log_sd,) = jnp.split(person.reshape(size + 1, -1), [size])
-        excess = 2 * (log_omega - log_sd)
-        log_prior = (
-            prior.population.mean.log_density(mean).sum()
-            + self.covariance.log_prior(prior.population.covariance, sd, entries, xi)
-            + jax.nn.log_sigmoid(raw_sd).sum()
-            - (z**2).sum() / 2
+        structure, prior, parts = self.structure, data.prior, self.coordinates.split(position)
+        effects, log_prior = structure.persons.unpack(prior.population.covariance, parts)
+        items, log_item_prior = structure.items.unpack(prior.items, parts)
+        mean = parts["mean"] * np.array(structure.units, position.dtype)[:, None]
+        mean -= self._absorbed(items, data)
+        log_sd, log_omega = parts["log_motor_sd"], parts["log_omega"]
+        excess = 2 * (log_omega.sum() - log_sd)
+        log_prior += (
+            log_item_prior
+            + prior.population.mean.log_density(mean).sum()
             + prior.variance_df / 2 * (excess - jnp.exp(excess)).sum()
-            + 2 * prior.omega_shape * log_omega
-            - prior.omega_rate * jnp.exp(2 * log_omega)
+            + (2 * prior.omega_shape * log_omega - prior.omega_rate * jnp.exp(2 * log_omega)).sum()
         )
-        population = Population(
-            mean, factor, xi, stored(product(mean, data.design) + product(factor, z))
-        )
-        return State(population, log_sd, log_omega), log_prior
+        person = stored(product(mean[: structure.persons.size], data.plan.groups) + effects.values)
+        population = Population(mean, effects.factor, effects.xi, person)
+        return State(population, items, log_sd, log_omega), log_prior
 
     def state(self, position: Position, data: ProcessData) -> State:
         return self._unpack(position, data)[0]
 
     def position(self, state: State, data: ProcessData) -> Position:
-        population = state.population
-        sd, entries = self.covariance.from_factor(population.factor, population.xi)
-        sd = sd / (self.unit * _SD_KNEE)
-        raw_sd = _SD_KNEE * (sd + jnp.log(-jnp.expm1(-sd)))
-        mean = population.mean / self.unit[:, None]
-        z = population.standardised(data.design)
-        parts = (mean, raw_sd, state.log_omega, entries, z, state.log_motor_sd)
-        return jnp.concatenate([part.ravel() for part in parts])
-
-    def log_prior(self, position: Position, data: ProcessData) -> Scalar:
-        return self._unpack(position, data)[1]
+        structure, population = self.structure, state.population
+        effects = Effects(population.factor, population.xi, population.effects(data.plan.groups))
+        mean = population.mean + self._absorbed(state.items, data)
+        return self.coordinates.join(
+            {"mean": mean / np.array(structure.units)[:, None]}
+            | {"log_omega": state.log_omega, "log_motor_sd": state.log_motor_sd}
+            | structure.persons.pack(effects)
+            | structure.items.pack(state.items)
+        )
 
     def log_density(self, position: Position, data: ProcessData) -> Scalar:
         state, log_prior = self._unpack(position, data)
-        parameters = self.kernel_parameters(state.population.person, state.log_motor_sd)
-        return log_prior + likelihood.log_density(self.lowered.layout, parameters, data.tiles).sum()
+        given = likelihood.inputs(self.structure, state.quantities(), data.plan)
+        return log_prior + likelihood.total(self.structure, given, data)
 
     def force(self, position: Position, data: ProcessData) -> Position:
-        dtype = force.precision(self.lowered.layout)
-        prior, design, nodes, low = jax.tree.map(
-            lambda x: x.astype(dtype), (data.prior, data.design, data.nodes, position)
+        """In float32, but for the kernels of deep models."""
+        structure, dtype = self.structure, force.precision(self.structure.lowered.layout)
+        (low, low_data), data = (
+            in_precision((position, data), np.float32),
+            in_precision(data, dtype),
         )
 
-        def forward(position: Position) -> tuple[Parameters, Scalar]:
-            state, log_prior = self._unpack(position, data._replace(prior=prior, design=design))
-            return self.kernel_parameters(state.population.person, state.log_motor_sd), log_prior
+        def forward(position: Position) -> tuple[likelihood.Inputs, Scalar]:
+            state, log_prior = self._unpack(position, low_data)
+            given = likelihood.compact_inputs(structure, state.quantities(), low_data.plan)
+            given = in_precision(given, dtype)
+            return given, log_prior + likelihood.smooth_part(structure, given, data)
 
-        (parameters, _), pull_back = jax.vjp(forward, low)
-        (gradient,) = pull_back(
-            (stored(force.gradient(self.lowered.layout, stored(parameters), nodes)), dtype(1))
-        )
-        return gradient.astype(position.dtype)
+        (given, _), pull_back = jax.vjp(forward, low)
+        by_inputs = likelihood.kernel_force(structure, self.packing, stored(given), data)
+        return pull_back((stored(by_inputs), dtype(1)))[0].astype(position.dtype)
 
     def interweave(
         self, key: PRNGKeyArray, position: Position, data: ProcessData
     ) -> tuple[Position, Scalar]:
+        structure, prior = self.structure, data.prior
         state, log_prior = self._unpack(position, data)
-        population = draw_given_persons(
-            key, self.covariance, data.prior.population, data.design, state.population
+        person_key, item_key = jax.random.split(key)
+        covariance = structure.persons.covariance
+        state = state._replace(
+            population=draw_given_persons(
+                person_key, covariance, prior.population, data.plan.groups, state.population
+            ),
+            items=structure.items.redrawn(item_key, prior.items, state.items),
         )
-        moved = self.position(state._replace(population=population), data)
-        return moved, self.log_prior(moved, data) - log_prior
+        moved = self.position(state, data)
+        return moved, self._unpack(moved, data)[1] - log_prior
 
     def start(self, key: PRNGKeyArray, data: ProcessData) -> Position:
         """Share out each group's spread of times at random among the processes."""
         probit_key, rate_key = jax.random.split(key)
-        trials, persons, design = data.trials, self.shape.persons, data.design
+        structure, model, design = self.structure, self.structure.model, data.plan.groups
+        person, rt = data.plan.person, data.observed.responses.rt
+        answered = rt < jnp.inf
 
         def by_person(values: Array) -> Array:
             """Each person's mean, shrunk a little toward everyone's."""
-            sums = jax.ops.segment_sum(values, trials.person, persons) + 3 * values.mean()
-            return sums / (jnp.bincount(trials.person, length=persons) + 3)
+            sums, counts = (
+                jax.ops.segment_sum(jnp.where(answered, x, 0.0), person, design.shape[1])
+                for x in (values, 1.0)
+            )
+            return (sums + 3 * sums.sum() / counts.sum()) / (counts + 3)
 
-        log_rt = jnp.log(trials.rt)
-        typical = by_person(log_rt)
-        spread = jnp.sqrt(by_person((log_rt - typical[trials.person]) ** 2)).clip(0.05, 0.6)
+        typical = by_person(jnp.log(rt))
+        spread = jnp.sqrt(by_person((jnp.log(rt) - typical[person]) ** 2)).clip(0.05, 0.6)
         motor, scale = jnp.exp(typical - spread), jnp.exp(typical) * spread
         average = design.T / design.sum(1)
-        counts = [len(self.model.free_probabilities), len(self.model.free_times)]
-        probit = 0.6 * jax.random.normal(probit_key, (counts[0], len(design)))
-        log_rate = jax.random.normal(rate_key, (counts[1], len(design))) - jnp.log(
-            scale @ average / self.lowered.layout.depth
+        probit = 0.6 * jax.random.normal(probit_key, (len(model.free_probabilities), len(design)))
+        log_rate = jax.random.normal(rate_key, (len(model.free_times), len(design)))
+        log_rate -= jnp.log(scale @ average / structure.lowered.layout.depth)
+        motors = jnp.tile(motor @ average, (len(model.responses), 1))
+        centres = jnp.concatenate([probit, log_rate, motors, jnp.full((1, len(design)), -3.5)])
+        parameter, _, located = np.array(structure.coefficients).T
+        mean = centres[parameter] * located[:, None]
+
+        varying = structure.persons.size
+        is_motor = ((np.array(structure.units) != 1) & (located == 1))[:varying]
+        own_motor = motor - motor @ average @ design
+        sd = jnp.where(is_motor, own_motor.std() + 0.02, 0.3 * np.array(structure.persons.units))
+        effects = Effects.independent(
+            sd, data.prior.population.covariance, is_motor[:, None] * own_motor
         )
-        motors = jnp.tile(motor, (len(self.model.responses), 1))
-        mean = jnp.concatenate([probit, log_rate, motors @ average])
-        sd = jnp.where(self.unit == 1, 0.3, (motor - motor @ average @ design).std() + 0.02)
-        person = jnp.concatenate([(mean @ design)[: sum(counts)], motors])
-        xi = sd * jnp.sqrt(data.prior.population.covariance.df)
+        none = jnp.zeros((structure.items.size, structure.items.members))
+        items = Effects.independent(0.2 * jnp.array(structure.items.units), data.prior.items, none)
+        population = Population(mean, *effects[:2], mean[:varying] @ design + effects.values)
         log_sd = jnp.log(scale / 2)
-        return self.position(
-            State(Population(mean, jnp.diag(sd), xi, person), log_sd, log_sd.mean()), data
-        )
+        return self.position(State(population, items, log_sd, log_sd.mean()), data)
 
-    def quantities(self, position: Position, data: ProcessData) -> dict[str, Array]:
-        state = self.state(position, data)
-        population = state.population
-        sd = jnp.linalg.norm(population.factor, axis=1)
-        root = population.factor / sd[:, None]
-        return {
-            "mean": population.mean,
-            "sd": sd,
-            "correlation": root @ root.T,
-            "omega": jnp.exp(state.log_omega),
-            "person": population.person,
-            "motor_sd": jnp.exp(state.log_motor_sd),
-        }
+    def quantities(self, position: Position, data: ProcessData) -> Quantities:
+        return self.state(position, data).quantities()
 
-    def pointwise_log_likelihood(
-        self, quantities: dict[str, Array], data: ProcessData
-    ) -> Float[Array, " trial"]:
-        parameters = self.kernel_parameters(quantities["person"], jnp.log(quantities["motor_sd"]))
-        values = likelihood.log_density(self.lowered.layout, parameters, data.tiles)
-        return values.ravel()[data.tiles.place]
+    def report(self, quantities: Quantities, data: ProcessData) -> dict[str, Array]:
+        return readout.report(data.readout, quantities, data.plan.groups)
+
+    def pointwise(self, quantities: Quantities, data: ProcessData) -> Pointwise:
+        given = likelihood.inputs(self.structure, quantities, data.plan)
+        return likelihood.pointwise(self.structure, given, data)
+
+    def draw(
+        self, key: PRNGKeyArray, population: PopulationValues | None, data: ProcessData
+    ) -> Quantities:
+        population_key, key = jax.random.split(key)
+        if population is None:
+            population = generation.draw_population(self.structure, population_key, data.prior)
+        return generation.draw_persons(self.structure, key, population, data.plan).quantities()
+
+    def replicate(self, key: PRNGKeyArray, quantities: Quantities, data: ProcessData) -> Responses:
+        return generation.draw_responses(self.structure, key, quantities, data)

@@ -1,32 +1,19 @@
 """The priors of an RT-MPT model, by name."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from numbers import Real
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.family import Scalar
 from rtmpt_jax.hierarchy.covariance import CovariancePrior
 from rtmpt_jax.hierarchy.population import MeanPrior, PopulationPrior
-from rtmpt_jax.trees.model import Model
-
-PerParameter = float | Mapping[str, float]
-_ANY_SIGN = ("probit_mean", "motor_mean", "scale_mean", "motor_scale_mean")
+from rtmpt_jax.hierarchy.settings import SLOPE_SCALE, PerParameter, SharedPriors, per_parameter
+from rtmpt_jax.process.arrays import PriorArrays, Structure
 
 
-class PriorArrays(NamedTuple):
-    population: PopulationPrior
-    variance_df: Scalar
-    omega_shape: Scalar
-    omega_rate: Scalar
-
-
-@dataclass(frozen=True)
-class Priors:
+@dataclass(frozen=True, kw_only=True)
+class Priors(SharedPriors):
     """Priors in seconds, with the defaults of the R package ``rtmpt``.
 
     A `PerParameter` setting is one number, or a mapping such as ``{"g+": 0.05}`` in which the key
@@ -56,78 +43,86 @@ class Priors:
     omega_shape: float = 0.0025
     """omega^2 is Gamma(omega_shape, omega_rate)."""
     omega_rate: float = 0.5
+    effect_sd: float = 0.5
+    """A formula's standardised effects are Normal(0, effect_sd), and a fifth of that on motor
+    times in seconds."""
 
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            given = getattr(self, field.name)
-            keyed = isinstance(given, Mapping) and field.type is PerParameter
-            for value in given.values() if keyed else [given]:
-                if not isinstance(value, Real) or not math.isfinite(value):
-                    raise InputError(f"The prior setting {field.name} needs a number: {value!r}.")
-                if value <= 0 and field.name not in _ANY_SIGN:
-                    raise InputError(f"The prior setting {field.name} must be positive: {value}.")
-            plain = {k: float(v) for k, v in given.items()} if keyed else float(given)
-            object.__setattr__(self, field.name, plain)
-
-    @classmethod
-    def of(cls, given: "Priors | Mapping[str, Any] | None") -> "Priors":
-        if isinstance(given, Priors):
-            return given
-        known = [field.name for field in fields(cls)]
-        if unknown := set(given or {}) - set(known):
-            raise InputError(f"There is no prior setting '{min(unknown)}': {listing(known, 20)}.")
-        return cls(**(given or {}))
-
-    def _each(self, setting: str, names: Sequence[str], model: Model) -> np.ndarray:
-        return per_parameter(
-            getattr(self, setting), names, model, setting, getattr(Priors, setting)
-        )
-
-    def arrays(self, model: Model) -> PriorArrays:
+    def arrays(self, structure: Structure) -> PriorArrays:
+        model, persons = structure.model, structure.persons
         probabilities, times, motor = model.free_probabilities, model.free_times, model.responses
         process = probabilities + times
+        parameter, _, located = np.array(structure.coefficients).T
 
-        def row(*parts: tuple[str | float, Sequence[str]]) -> Any:
-            return np.concatenate(
-                [
-                    self._each(what, names, model)
-                    if isinstance(what, str)
-                    else np.full(len(names), float(what))
-                    for what, names in parts
-                ]
-            )
+        def row(*parts: tuple[str | float, Sequence[str]], contaminant: float = 0.0) -> Any:
+            """A value for each coefficient, from those of its parameter."""
+            values = [
+                per_parameter(
+                    getattr(self, what), names, what, getattr(Priors, what), model.canonical
+                )
+                if isinstance(what, str)
+                else np.full(len(names), float(what))
+                for what, names in parts
+            ]
+            return np.concatenate([*values, [contaminant]])[parameter]
 
-        mean = MeanPrior(
-            location=row(("probit_mean", probabilities), (0, times), ("motor_mean", motor)),
-            precision=row(("probit_sd", probabilities), (np.inf, times), ("motor_sd", motor)) ** -2,
-            shape=row((0, probabilities), ("rate_shape", times), (0, motor)),
-            rate=row((0, probabilities), ("rate_rate", times), (0, motor)),
+        location = row(
+            ("probit_mean", probabilities),
+            (0, times),
+            ("motor_mean", motor),
+            contaminant=self.contaminant_logit,
         )
+        sd = row(
+            ("probit_sd", probabilities),
+            (np.inf, times),
+            ("motor_sd", motor),
+            contaminant=self.contaminant_logit_sd,
+        )
+        precision: Any = np.where(located, sd, self.effect_sd * np.array(structure.units)) ** -2.0
+        mean = MeanPrior(
+            location * located,
+            precision,
+            shape=row((0, probabilities), ("rate_shape", times), (0, motor)) * located,
+            rate=row((0, probabilities), ("rate_rate", times), (0, motor)) * located,
+        )
+        shrink = np.where(located, 1, SLOPE_SCALE)
+        scale_mean = shrink * np.abs(row(("scale_mean", process), ("motor_scale_mean", motor)))
+        scale_sd = shrink * row(("scale_sd", process), ("motor_scale_sd", motor), contaminant=1)
+        extra = row((self.extra_df, process), (self.motor_extra_df, motor), contaminant=1)
         covariance = CovariancePrior(
-            scale_mean=np.abs(row(("scale_mean", process), ("motor_scale_mean", motor))),
-            scale_sd=row(("scale_sd", process), ("motor_scale_sd", motor)),
-            df=row(
-                (len(process) + self.extra_df, process), (len(motor) + self.motor_extra_df, motor)
-            ),
+            scale_mean[: persons.size],
+            scale_sd[: persons.size],
+            extra[: persons.size] + np.repeat(persons.blocks, persons.blocks),
         )
         scalars: Any = np.array([self.variance_df, self.omega_shape, self.omega_rate])
-        return PriorArrays(PopulationPrior(mean, covariance), *scalars)
+        items = self.items(structure.items.blocks, structure.items.units)
+        return PriorArrays(PopulationPrior(mean, covariance), items, self.contaminant, *scalars)
 
+    def words(self, structure: Structure) -> str:
+        def law(name: str, *settings: str) -> str:
+            def shown(setting: str) -> str:
+                value = getattr(self, setting)
+                if not isinstance(value, Mapping):
+                    return f"{value:.3g}"
+                own = [f"{v:.3g} for {key}" for key, v in value.items() if key != "*"]
+                return f"[{', '.join(own)}, else {value.get('*', getattr(Priors, setting)):.3g}]"
 
-def per_parameter(
-    given: PerParameter, names: Sequence[str], model: Model, setting: str, default: float | None
-) -> np.ndarray:
-    """One value for each free parameter in ``names``. Any of a tied parameter's names will do."""
-    if not isinstance(given, Mapping):
-        return np.full(len(names), float(given))
-    values: dict[str | float, float] = {}
-    for key, value in given.items():
-        name = key if key in names else model.meaning.get(key, key)
-        if name not in names and key != "*":
-            raise InputError(f"{setting} has no parameter '{key}'; it has {listing(names, 30)}.")
-        if values.setdefault(name, value) != value:
-            raise InputError(f"{setting} gives two values for '{name}' under its equal names.")
-    chosen = [values.get(name, values.get("*", default)) for name in names]
-    if missing := [name for name, value in zip(names, chosen, strict=True) if value is None]:
-        raise InputError(f"{setting} lacks a value for {listing(missing, 30)}.")
-    return np.array(chosen, float)
+            return f"{name}({', '.join(map(shown, settings))})"
+
+        text = (
+            "Priors (in seconds; normals with their SD, gammas with shape and rate) were "
+            f"{law('Normal', 'probit_mean', 'probit_sd')} for population probits. Person effects "
+            f"had a scaled inverse-Wishart prior (dimension + {self.extra_df:g} degrees of "
+            f"freedom, scales {law('Normal', 'scale_mean', 'scale_sd')})."
+        )
+        if structure.times:
+            text += (
+                f" Population process rates were {law('Gamma', 'rate_shape', 'rate_rate')} and "
+                f"motor means {law('Normal', 'motor_mean', 'motor_sd')}, with person effects of "
+                f"their own (dimension + {self.motor_extra_df:g} degrees of freedom, scales "
+                f"{law('Normal', 'motor_scale_mean', 'motor_scale_sd')}). People's motor variances "
+                f"were scaled inverse chi-squared with {self.variance_df:g} degrees of freedom and "
+                f"a {law('Gamma', 'omega_shape', 'omega_rate')} scale."
+            )
+        if structure.with_formula:
+            text += f" Standardised effects of covariates were Normal(0, {self.effect_sd:g})."
+        return text + self._shared_words(bool(structure.items.size), structure.contaminants)

@@ -1,8 +1,8 @@
 """An RT-MPT model bound to labelled trials and priors."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,24 +10,34 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Int
 
-from rtmpt_jax.data.trials import ONE_GROUP, Trials
+from rtmpt_jax.catalogue import Catalogue
+from rtmpt_jax.data.categories import category_codes
+from rtmpt_jax.data.columns import MS
+from rtmpt_jax.data.reading import read_trials
+from rtmpt_jax.data.tables import Source
+from rtmpt_jax.data.trials import Trials
 from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.problem import Estimates, Quantities
-from rtmpt_jax.process import gibbs
-from rtmpt_jax.process.posterior import Observed, ProcessData, ProcessPosterior, Shape
+from rtmpt_jax.family import Responses
+from rtmpt_jax.formulas.syntax import Formula, parse
+from rtmpt_jax.hierarchy.truth import Truth
+from rtmpt_jax.problem import Prediction
+from rtmpt_jax.process import gibbs, likelihood
+from rtmpt_jax.process.arrays import Packing, Plan, ProcessData, Structure
+from rtmpt_jax.process.coefficients import Coefficients, formula_targets
+from rtmpt_jax.process.generation import PopulationValues
+from rtmpt_jax.process.planning import lay_out
+from rtmpt_jax.process.posterior import ProcessPosterior
 from rtmpt_jax.process.priors import Priors
-from rtmpt_jax.process.units import MS, from_link
+from rtmpt_jax.process.readout import Labels, named
+from rtmpt_jax.process.truth import population_values
+from rtmpt_jax.process.units import coefficient_scale, from_link
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Sampler
-from rtmpt_jax.samplers.device import Device, once
-from rtmpt_jax.trees.lowering import lower, unidentified_by_counts
-from rtmpt_jax.trees.model import QUANTITIES, SIGNS, Model
+from rtmpt_jax.trees.lowering import unidentified_by_counts
+from rtmpt_jax.trees.model import Model
 
-SAMPLERS: dict[str, Sampler] = {"hmc": hmc.advance, "gibbs": gibbs.advance}
-
-
-def _axis(quantity: str) -> str:
-    return "response" if quantity == "motor_time" else "process"
+_LEAST_OMEGA_SHAPE = 0.5
+_EXTREME = 10  # times this far from the median, either way, are too much for quadrature nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,144 +47,229 @@ class ProcessProblem:
     model: Model
     trials: Trials
     priors: Priors
+    formulas: tuple[Formula, ...] = ()
+    times: bool = True
+    contaminants: bool = False
+    timeouts: str | None = None
+    """With a deadline, "recorded" or "unrecorded"."""
+    planned: bool = False
+    """Whether the responses are yet to be simulated, so that shapes must hold for any."""
 
     def __post_init__(self) -> None:
-        if not self.model.processes:
+        if not self.model.processes or not (self.times or self.model.free_probabilities):
             raise InputError("The model has no process to estimate.")
-        self.priors.arrays(self.model)  # a prior for an unknown parameter fails now
+        if not self.times and (self.contaminants or self.timeouts):
+            raise InputError("Contaminants and deadlines need the times.")
+        _ = self.design  # bad formulas and priors fail now
+
+    @classmethod
+    def read(
+        cls,
+        model: Model,
+        source: Source,
+        *,
+        formulas: str | Sequence[str] = (),
+        contaminants: bool = False,
+        priors: Priors | Mapping[str, Any] | None = None,
+        planned: bool = False,
+        **reading: Any,
+    ) -> "ProcessProblem":
+        """The options are those of `fit`."""
+        person = (reading.get("columns") or {}).get("person", "person")
+        texts = [formulas] if isinstance(formulas, str) else formulas
+        parsed = tuple(parse(text, person) for text in texts)
+        formula_targets(model, parsed)  # a wrong name fails before a long file is read
+        items = {formula.item_column for formula in parsed if formula.item_column}
+        if len(items) > 1:
+            raise InputError(f"The formulas name different columns of items: {listing(items)}.")
+        covariates = list(dict.fromkeys(name for formula in parsed for name in formula.variables))
+        trials = read_trials(
+            model, source, covariates=covariates, item=min(items, default=None), **reading
+        )
+        timeouts = (
+            None if reading.get("deadline") is None else reading.get("timeouts") or "recorded"
+        )
+        options = bool(reading.get("times", True)), bool(contaminants), timeouts, planned
+        return cls(model, trials, Priors.of(priors), parsed, *options)
 
     @cached_property
-    def observed(self) -> Observed:
-        trials = self.trials
-        rt = trials.table["rt"].to_numpy()
-        parts: Any = trials.codes("person"), trials.category_codes(self.model), rt
-        return Observed(*parts)
+    def _categories(self) -> Int[np.ndarray, " trial"]:
+        """A time-out gets the first category of its tree."""
+        table, trees = self.trials.table, [category.tree for category in self.model.categories]
+        codes = category_codes(self.model, table)
+        return np.where(codes < 0, table["tree"].map(trees.index), codes)
 
     @cached_property
-    def counts(self) -> Int[np.ndarray, "category person"]:
-        counts = np.zeros((len(self.model.categories), len(self.trials.levels("person"))), int)
-        np.add.at(counts, (self.observed.category, self.observed.person), 1)
-        return counts
+    def order(self) -> Int[np.ndarray, " trial"]:
+        return self.trials.order(self._categories)
+
+    @cached_property
+    def responses(self) -> Responses:
+        rt = self.trials.table["rt"].to_numpy() if self.times else np.ones(len(self.order))
+        parts: Any = self._categories[self.order], rt[self.order]
+        return Responses(*parts)
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        rows = self.trials.table.iloc[self.order].set_index("row")
+        options = {"times": self.times, "contaminants": self.contaminants}
+        return Coefficients(self.model, self.formulas, rows, **options)
+
+    @cached_property
+    def _laid_out(self) -> tuple[Structure, Plan]:
+        return lay_out(self.coefficients, times=self.times, timeouts=self.timeouts)
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self.coefficients, self._laid_out[0])
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self._labels.catalogue
+
+    @property
+    def explained(self) -> list[str]:
+        return ["tree", "category"] + ["rt"] * self.times
+
+    @cached_property
+    def design(self) -> ProcessData:
+        structure, plan = self._laid_out
+        return ProcessData(self.priors.arrays(structure), plan, self._labels.readout)
 
     @cached_property
     def family(self) -> ProcessPosterior:
-        groups = len(self.trials.levels("group"))
-        relative = self.observed.rt / np.median(self.observed.rt)
-        wide = bool(relative.min() < 0.1 or relative.max() > 10)
-        return ProcessPosterior(self.model, Shape.for_counts(self.counts, groups, wide=wide))
-
-    def data(self, device: Device) -> ProcessData:
-        """With the trials sorted, so that the order of the rows changes no draw."""
-        design = np.eye(self.family.shape.groups)[:, self.trials.person_group()]
-        order = np.lexsort(self.observed[::-1])
-        trials = Observed(*(column[order] for column in self.observed))
-        prior = self.priors.arrays(self.model)
-        data = once(device, ProcessPosterior.prepare, self.family, prior, design, trials)
-        return data._replace(tiles=data.tiles._replace(place=data.tiles.place[np.argsort(order)]))
+        (structure, plan), (category, rt) = self._laid_out, self.responses
+        if structure.per_trial:
+            return ProcessPosterior(structure, Packing(len(rt), 1, 0))
+        copy_of = structure.lowered.category_copy
+        counts = np.zeros((len(copy_of), structure.persons.members), int)
+        np.add.at(
+            counts, (likelihood.copied_category(structure, plan.copy, category), plan.unit), 1
+        )
+        if self.planned:
+            by_copy = pd.DataFrame(counts).groupby(copy_of).transform("mean")
+            counts = np.ceil(by_copy.to_numpy()).astype(int)
+        relative = np.abs(np.log(rt[rt < np.inf] / np.median(rt[rt < np.inf])))
+        nodes = self.times and not self.contaminants and relative.max() < np.log(_EXTREME)
+        packing = Packing.for_counts(counts, nodes=bool(nodes), spare=self.planned)
+        return ProcessPosterior(structure, packing)
 
     def sampler(self, name: str) -> Sampler:
-        return SAMPLERS[name]
+        if name == "hmc":
+            return hmc.advance
+        beyond = {
+            "item effects or covariates that change from trial to trial": self._laid_out[
+                0
+            ].per_trial,
+            "contaminants": self.contaminants,
+            "deadlines": self.timeouts,
+            "counts without times": not self.times,
+        }
+        if found := [what for what, present in beyond.items() if present]:
+            raise InputError(f"The Gibbs sampler cannot fit {found[0]}. Use the sampler hmc.")
+        return gibbs.advance
 
-    def _by_name(self, quantity: str, values: np.ndarray, spread: bool = False) -> np.ndarray:
-        """Spread the parameter axis (the third) over all names, fixed ones included."""
-        model = self.model
-        free = {n.name: n.parameter for n in model.names if n.quantity == quantity}
-        columns = []
-        for name in model.responses if quantity == "motor_time" else model.processes:
-            if name not in free:
-                fixed = 0.0 if spread else model.meaning[name + SIGNS[quantity]]
-                columns.append(np.full_like(values[:, :, 0], fixed))
-            elif spread:
-                columns.append(values[:, :, free[name]] * (MS if quantity == "motor_time" else 1))
-            else:
-                columns.append(from_link(quantity, values[:, :, free[name]]))
-        return np.stack(columns, axis=2)
+    def labelled(self, responses: Responses) -> pd.DataFrame:
+        category, rt = (np.asarray(x)[np.argsort(self.order)] for x in responses)
+        names = np.array([c.name for c in self.model.categories], object)[category]
+        table = self.trials.table.drop(columns="row").assign(
+            category=np.where(rt < np.inf, names, None), rt=np.where(rt < np.inf, rt * MS, np.nan)
+        )
+        if self.timeouts:
+            table["deadline"] *= MS
+        return table if self.times else table.drop(columns="rt")
 
-    def posterior(self, quantities: Quantities) -> xr.Dataset:
-        variables: dict[str, tuple[list[str], np.ndarray]] = {}
-        for quantity in QUANTITIES:
-            axis = _axis(quantity)
-            variables[quantity] = [axis, "group"], self._by_name(quantity, quantities["mean"])
-            variables[f"sd_{quantity}"] = [axis], self._by_name(quantity, quantities["sd"], True)
-            variables[f"person_{quantity}"] = (
-                [axis, "person"],
-                self._by_name(quantity, quantities["person"]),
+    def predicted(self, posterior: xr.Dataset, table: pd.DataFrame) -> list[Prediction]:
+        """The median person's value of each parameter whose covariates the table has."""
+        predictions = []
+        for own in named(self.coefficients):
+            predictor = self.coefficients.predictors.get(
+                -1 if own.parameter is None else own.parameter
             )
-        variables["motor_sd"] = [], quantities["omega"] * MS
-        variables["person_motor_sd"] = ["person"], quantities["motor_sd"] * MS
-        variables["correlation"] = ["parameter", "other_parameter"], quantities["correlation"]
-        chains, draws = quantities["omega"].shape
-        return xr.Dataset(
-            {
-                name: (["chain", "draw", *axes], values)
-                for name, (axes, values) in variables.items()
-            },
-            coords={
-                "chain": np.arange(chains),
-                "draw": np.arange(draws),
-                "process": np.array(self.model.processes, str),
-                "response": list(self.model.responses),
-                "group": self.trials.levels("group"),
-                "person": self.trials.levels("person"),
-                "parameter": list(self.model.parameters),
-                "other_parameter": list(self.model.parameters),
-            },
+            if predictor and set(predictor.formula.variables) <= set(table):
+                terms = [f"{own.key}: {column}" for column in predictor.fixed.names]
+                for group in self.trials.levels("group"):
+                    draws = posterior["coefficient"].sel(term=terms, group=group).to_numpy()
+                    link = draws @ predictor.fixed.at(table).T / coefficient_scale(own.quantity)
+                    labels = {"quantity": own.quantity, "name": own.name, "group": group}
+                    predictions.append(Prediction(labels, from_link(own.quantity, link)))
+        return predictions
+
+    def population(self, truth: Truth | None) -> PopulationValues | None:
+        if truth is None and self.times and self.priors.omega_shape < _LEAST_OMEGA_SHAPE:
+            raise InputError(
+                "The default prior of omega^2 is too vague to simulate from (its median is near "
+                "1e-120). State an informative one in [priors], with omega_shape of at least "
+                f"{_LEAST_OMEGA_SHAPE}."
+            )
+        return None if truth is None else population_values(truth, self.coefficients, self._labels)
+
+    def truth(self, posterior: xr.Dataset) -> Truth:
+        predictors = self.coefficients.predictors
+        keys = [
+            key
+            for key, (own, written, _) in self._labels.equations.items()
+            if written or own.parameter not in predictors
+        ]
+        truth = Truth.central(self.catalogue, posterior, keys)
+        if not self.times:
+            return truth
+        return replace(
+            truth,
+            motor_sd=float(posterior["motor_sd"].median()),
+            variance_df=self.priors.variance_df,
+            max_motor_sd=float(posterior["person_motor_sd"].median(["chain", "draw"]).max()),
         )
 
-    def estimates(self, posterior: xr.Dataset, level: str) -> Estimates:
-        def named(prefix: str) -> list[tuple[str, str, np.ndarray]]:
-            return [
-                (q, name, posterior[prefix + q].sel({_axis(q): name}).to_numpy())
-                for q, name, _ in self.model.names
-            ]
-
-        rows: list[tuple[Any, ...]]
-        if level == "population":
-            columns, groups = ["quantity", "name", "group"], self.trials.levels("group")
-            rows = [(q, n, g, x[..., i]) for q, n, x in named("") for i, g in enumerate(groups)]
-            shared = groups[0] if len(groups) == 1 else ONE_GROUP
-            rows += [(f"sd_{q}", n, shared, x) for q, n, x in named("sd_")]
-            rows.append(("motor_sd", "omega", shared, posterior["motor_sd"].to_numpy()))
-        elif level == "person":
-            columns, people = ["quantity", "name", "person"], self.trials.levels("person")
-            own = [
-                *named("person_"),
-                ("motor_sd", "sigma", posterior["person_motor_sd"].to_numpy()),
-            ]
-            rows = [(q, n, p, x[..., i]) for q, n, x in own for i, p in enumerate(people)]
-        else:
-            columns, values = ["parameter", "other_parameter"], posterior["correlation"].to_numpy()
-            rows = [
-                (first, second, values[..., i, j])
-                for (i, first), (j, second) in combinations(enumerate(self.model.parameters), 2)
-                if self.family.covariance.same_block[i, j]
-            ]
-        none = np.empty((posterior.sizes["chain"], posterior.sizes["draw"], 0))
-        draws = np.concatenate([none, *(row[-1][..., None] for row in rows)], axis=-1)
-        return Estimates(pd.DataFrame([row[:-1] for row in rows], columns=columns), draws)
-
-    def cautions(self) -> list[str]:
-        model, tree = self.model, lower(self.model).category_tree
-        seen = np.bincount(tree, self.counts.sum(1)) > 0
-        cautions = []
+    def remarks(self, posterior: xr.Dataset | None) -> list[str]:
+        model, structure, remarks = self.model, self._laid_out[0], []
+        seen = np.isin(model.trees, self.trials.table["tree"])
         if unseen := [name for name, has in zip(model.trees, seen, strict=True) if not has]:
-            cautions.append(
+            remarks.append(
                 f"There are no trials of {listing(unseen)}. Parameters that occur only there show "
                 "their prior."
             )
-        if names := unidentified_by_counts(model, seen):
-            cautions.append(
+        if not structure.per_trial and (
+            names := unidentified_by_counts(model, structure.copies, seen)
+        ):
+            basis = "the assumed distributions of the times" if self.times else "their priors"
+            remarks.append(
                 f"The counts alone do not identify {listing(names, 20)}. Their estimates rest on "
-                "the assumed distributions of the times."
+                f"{basis}."
             )
-        return cautions
+        return remarks
+
+    def methods(self) -> str:
+        model = self.model
+        kind = (
+            "RT-MPT model (Klauer & Kellen, 2018), with exponential process times and "
+            "truncated-normal motor times,"
+            if self.times
+            else "latent-trait MPT model, without the response times,"
+        )
+        text = f"We fitted a hierarchical {kind} of the processes {', '.join(model.processes)}."
+        if restricted := [f"{n} = {meant}" for n, meant in model.meaning.items() if n != meant]:
+            text += f" The restrictions were {', '.join(restricted)}."
+        if self.formulas:
+            text += f" The formulas were {'; '.join(formula.text for formula in self.formulas)}."
+        return f"{text} {self.priors.words(self._laid_out[0])}"
 
     def describe(self) -> dict[str, Any]:
-        return {"family": "rtmpt", "model": asdict(self.model), "priors": asdict(self.priors)}
+        return {
+            "family": "rtmpt",
+            "model": asdict(self.model),
+            "priors": asdict(self.priors),
+            "formulas": [[formula.text, formula.person_column] for formula in self.formulas],
+            "options": {
+                name: getattr(self, name) for name in ("times", "contaminants", "timeouts")
+            },
+        }
 
     @classmethod
     def restore(cls, description: dict[str, Any], trials: Trials) -> "ProcessProblem":
         model = description["model"]
         responses = tuple(tuple(entry) for entry in model["response_map"])
         restored = Model(model["text"], tuple(model["restrictions"]), responses)
-        return cls(restored, trials, Priors(**description["priors"]))
+        formulas = tuple(parse(*entry) for entry in description["formulas"])
+        priors = Priors(**description["priors"])
+        return cls(restored, trials, priors, formulas, **description["options"])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from rtmpt_jax.problem import Estimates
+from rtmpt_jax.catalogue import Estimates
 
 Draws = Float[np.ndarray, "chain draw parameter"]
 LEAST_ESS = 400

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rtmpt_jax.catalogue import LEVELS
+from rtmpt_jax.data.columns import MS
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.files import PathLike
+from rtmpt_jax.files import TABLES, PathLike, claim_folder, prepare_folder
 from rtmpt_jax.problem import Problem
 from rtmpt_jax.results import diagnostics, storage, verdict
 from rtmpt_jax.results.sampling import Log, sample
@@ -20,7 +22,7 @@ from rtmpt_jax.results.tables import show, write_csv
 from rtmpt_jax.samplers.modes import masses
 from rtmpt_jax.samplers.run import Run
 
-_LEVELS = ("population", "correlation", "person")
+_JUDGED = ("population", "correlation", "person", "item")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +39,7 @@ class Fit:
     mode_posteriors: list[xr.Dataset]
     """The draws in each credible mode, heaviest first."""
     negligible_centres: list[xr.Dataset]
+    _trial_stats: pd.DataFrame
     versions: dict[str, str]
 
     @classmethod
@@ -62,6 +65,14 @@ class Fit:
     def dropped(self) -> pd.DataFrame:
         """The trials that the outlier rule left out."""
         return self.problem.trials.dropped
+
+    @property
+    def trial_stats(self) -> pd.DataFrame:
+        """The trials, each with its influence and its probability of being a contaminant.
+
+        Influence is the posterior variance of the trial's log-likelihood.
+        """
+        return self.trials.join(self._trial_stats, lsuffix="_given")
 
     @cached_property
     def _masses(self) -> np.ndarray:
@@ -96,34 +107,38 @@ class Fit:
             }
             variables = {name: (("chain", "draw"), np.asarray(x)) for name, x in values.items()}
             statistics.append(xr.Dataset(variables, self.posterior[["chain", "draw"]].coords))
+        observed = {
+            name: ("trial", column.to_numpy(float if name == "rt" else object))
+            for name, column in self.trials[["row", "person", *self.problem.explained]].items()
+        }
         return xr.DataTree.from_dict(
             {
                 "posterior": self.posterior,
                 "sample_stats": self._mixed(statistics),
-                "observed_data": self.trials.rename_axis("trial")
-                .to_xarray()
-                .astype(object)
-                .assign(rt=("trial", self.trials["rt"].to_numpy())),
+                "observed_data": xr.Dataset(observed),
             }
         )
 
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:
-        tables = {}
-        for level in _LEVELS:
-            by_mode = [self.problem.estimates(p, level).draws for p in self.mode_posteriors]
-            table = diagnostics.intervals(self.problem.estimates(self.posterior, level))
-            tables[level] = table.assign(**diagnostics.mixing(by_mode)._asdict())
-        return tables
+        return {level: self._table(level) for level in _JUDGED}
+
+    def _table(self, level: str) -> pd.DataFrame:
+        estimates = self.problem.catalogue.estimates
+        by_mode = [estimates(posterior, level).draws for posterior in self.mode_posteriors]
+        table = diagnostics.intervals(estimates(self.posterior, level))
+        return table.assign(**diagnostics.mixing(by_mode)._asdict())
 
     def summary(self, level: str = "population") -> pd.DataFrame:
-        """Medians, 95% HDIs, bulk ESS and R-hat of "population", "person" or "correlation".
+        """Medians, 95% HDIs, bulk ESS and R-hat.
 
-        Population values are the back-transformed means, which are the median person's values.
+        The level "population" has a tree model's back-transformed means, which are the median
+        person's values, and "mean" has the means over people. The others are "person", "item" and
+        "correlation".
         """
-        if level not in _LEVELS:
-            raise InputError(f"The level must be one of {', '.join(_LEVELS)}, not {level!r}.")
-        return self._tables[level].copy()
+        if level not in LEVELS:
+            raise InputError(f"The level must be one of {', '.join(LEVELS)}, not {level!r}.")
+        return self._tables[level].copy() if level in _JUDGED else self._table(level)
 
     def modes(self) -> pd.DataFrame:
         """Population estimates in each mode that was found, with its share of the posterior.
@@ -137,7 +152,7 @@ class Fit:
         relative += [evidence for evidence, _ in self.run.negligible]
         tables = []
         for index, posterior in enumerate([*self.mode_posteriors, *self.negligible_centres]):
-            estimates = self.problem.estimates(posterior, "population")
+            estimates = self.problem.catalogue.estimates(posterior, "population")
             sampled = index < len(self.mode_posteriors)
             table = (
                 diagnostics.intervals(estimates)
@@ -161,16 +176,20 @@ class Fit:
         """R-hat <= 1.01 and bulk ESS >= 400 for the population, and R-hat <= 1.05 for the rest."""
         return not verdict.shortfalls(self._tables, self.run)
 
-    def verdict(self) -> str:
-        """In plain words: convergence first, then modes, then anything else to keep in mind."""
-        lines = [
+    @cached_property
+    def _remarks(self) -> list[str]:
+        return [
             verdict.convergence(self._tables, self.run),
             *verdict.about_modes(self.modes()),
             *verdict.about_divergences(self.divergences, self.run),
-            *self.problem.cautions(),
+            *self.problem.remarks(self.posterior),
+            *verdict.about_trials(self.trial_stats),
             *self.problem.trials.notes,
         ]
-        return "\n".join(lines)
+
+    def verdict(self) -> str:
+        """In plain words: convergence first, then modes, then anything else to keep in mind."""
+        return "\n\n".join(self._remarks)
 
     def __repr__(self) -> str:
         return f"{self.verdict()}\n\n{show(self.summary())}"
@@ -201,8 +220,10 @@ class Fit:
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file that `load` and ArviZ can open."""
+        prepare_folder(Path(path).parent)
         groups = {name: node.to_dataset() for name, node in self.idata.children.items()}
         groups["trials"] = storage.encode_trials(self.problem.trials)
+        groups["trial_stats"] = self._trial_stats.rename_axis("trial").to_xarray()
         groups["run"] = storage.encode_run(self.run)
         if len(self.mode_posteriors) > 1:
             groups |= {f"mode_{i}": draws for i, draws in enumerate(self.mode_posteriors)}
@@ -226,21 +247,17 @@ class Fit:
             about["log"],
             [groups[name] for name in names],
             [groups[f"negligible_{i}"] for i in range(len(run.negligible))],
+            groups["trial_stats"].to_dataframe().reset_index(drop=True),
             about["versions"],
         )
 
-    def write(self, folder: PathLike) -> None:
+    def write(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write ``fit.nc``, the verdict and the tables into a folder, as ``rtmpt fit`` does."""
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        tables = {
-            "summary": self.summary(),
-            "persons": self.summary("person"),
-            "correlations": self.summary("correlation"),
-            "modes": self.modes(),
-            "dropped": self.dropped,
-        }
-        for name, table in tables.items():
-            write_csv(table, folder / f"{name}.csv")
-        (folder / "verdict.txt").write_text(self.verdict() + "\n", encoding="utf-8")
+        folder = claim_folder(folder, overwrite)
         self.save(folder / "fit.nc")
+        summaries = map(self.summary, ("population", "mean", "person", "item", "correlation"))
+        tables = *summaries, self.modes(), self.trial_stats, self.dropped
+        for name, table in zip(TABLES, tables, strict=True):
+            in_ms = {column: MS * table[column] for column in ("rt", "deadline") if column in table}
+            write_csv(table.assign(**in_ms), folder / f"{name}.csv")
+        (folder / "verdict.txt").write_text(self.verdict() + "\n", encoding="utf-8")

@@ -4,64 +4,83 @@ import hashlib
 import json
 import time
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
+import pandas as pd
 import xarray as xr
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.family import Data, Family
+from rtmpt_jax.family import Data, Family, Pointwise, Position
 from rtmpt_jax.files import PathLike, prepare_folder
-from rtmpt_jax.problem import Problem, Quantities
+from rtmpt_jax.problem import Problem, observed_data
 from rtmpt_jax.progress import progress_bar
 from rtmpt_jax.results import diagnostics, storage
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.chain import CHUNK
 from rtmpt_jax.samplers.device import local_device
 from rtmpt_jax.samplers.engine import Engine, joined
-from rtmpt_jax.samplers.run import CHECK_EVERY, Goal, Positions, Run, Runner, Verdict
+from rtmpt_jax.samplers.memory import require_memory
+from rtmpt_jax.samplers.run import Goal, Positions, Run, Runner, Verdict
 
 _SAVE_EVERY = 5.0  # seconds; chunks shorter than this are saved together
+_TRIAL_DRAWS = 200
 
 Log = list[dict[str, float]]
 """Time used and convergence reached, after the warm-up and at each check."""
 
 
-def _quantities(
-    family: Family, positions: Float[Array, "draw coordinate"], data: Data
-) -> dict[str, Array]:
-    return jax.lax.map(lambda position: family.quantities(position.astype(float), data), positions)
+class Sampled(NamedTuple):
+    run: Run
+    log: Log
+    mode_posteriors: list[xr.Dataset]
+    """The draws in each credible mode, heaviest first."""
+    negligible_centres: list[xr.Dataset]
+    trial_stats: pd.DataFrame
 
 
-def quantities(engine: Engine, positions: Positions) -> Quantities:
-    """`Family.quantities` of every draw, in pieces of one size so that they compile once."""
+def _report(family: Family, position: Position, data: Data) -> dict[str, Array]:
+    return family.report(family.quantities(position, data), data)
+
+
+def _posterior(problem: Problem, engine: Engine, positions: Positions) -> xr.Dataset:
     chains, draws, size = positions.shape
-    flat = np.asarray(positions, np.float32).reshape(-1, size)
-    pieces = np.resize(flat, (-(-len(flat) // CHECK_EVERY), CHECK_EVERY, size))
-    parts = joined(
-        engine.device.map(_quantities, engine.family, [(p, engine.data) for p in pieces])
-    )
-    return {
-        name: np.asarray(part)[: len(flat)].reshape(chains, draws, *part.shape[1:])
-        for name, part in parts.items()
-    }
+    reported = engine.over(_report, [np.asarray(positions, np.float32).reshape(-1, size)])
+    by_chain = {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in reported.items()}
+    return problem.catalogue.dataset(by_chain)
+
+
+def pointwise(family: Family, position: Position, data: Data) -> Pointwise:
+    return family.pointwise(family.quantities(position, data), data)
+
+
+def _trial_stats(problem: Problem, engine: Engine, run: Run) -> pd.DataFrame:
+    """Each trial's influence, which is the posterior variance of its log-likelihood, and its
+    probability of being a contaminant."""
+    sums = np.zeros((3, len(problem.order)))
+    for values, share in engine.pieces(pointwise, [joined(run.pooled(_TRIAL_DRAWS))], size=10):
+        sums += [values.sum(0), (values**2).sum(0), share.sum(0)]
+    mean, square, share = sums[:, np.argsort(problem.order)] / _TRIAL_DRAWS
+    return pd.DataFrame({"influence": (square - mean**2).clip(0), "contaminant": share})
 
 
 def _goal(problem: Problem, engine: Engine, settings: Settings) -> Goal:
     def judge(positions: Positions) -> Verdict:
-        posterior = problem.posterior(quantities(engine, positions))
-        mixing = diagnostics.mixing([problem.estimates(posterior, "population").draws])
+        posterior = _posterior(problem, engine, positions)
+        mixing = diagnostics.mixing([problem.catalogue.estimates(posterior, "population").draws])
         ess, r_hat = float(mixing.ess_bulk.min()), float(mixing.r_hat.max())
         limit = max(settings.r_hat, diagnostics.MOST_R_HAT_ELSEWHERE)
         met = (
             ess >= settings.ess
             and r_hat <= settings.r_hat
             and all(
-                (diagnostics.r_hat(problem.estimates(posterior, level).draws) <= limit).all()
-                for level in ("correlation", "person")
+                (
+                    diagnostics.r_hat(problem.catalogue.estimates(posterior, level).draws) <= limit
+                ).all()
+                for level in ("correlation", "person", "item")
             )
         )
         return Verdict(met, ess, r_hat)
@@ -74,10 +93,13 @@ class _Checkpoint:
 
     def __init__(self, path: PathLike | None, problem: Problem, settings: Settings) -> None:
         self.path = None if path is None else prepare_folder(Path(path).parent) / Path(path).name
-        trials = problem.trials.table.drop(columns="row").to_csv()
-        text = json.dumps([problem.describe(), asdict(settings), trials], sort_keys=True)
-        self.fingerprint = hashlib.sha256(text.encode()).hexdigest()
-        self.saved = time.monotonic()
+        self.problem, self.settings, self.saved = problem, settings, time.monotonic()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        trials = self.problem.trials.table.drop(columns="row").to_csv()
+        text = json.dumps([self.problem.describe(), asdict(self.settings), trials], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
 
     def load(self) -> tuple[Run, Log] | None:
         if self.path is None or not self.path.exists():
@@ -103,11 +125,9 @@ def sample(
     start: tuple[Run, Log] | None,
     checkpoint: PathLike | None,
     progress: bool,
-) -> tuple[Run, Log, list[xr.Dataset], list[xr.Dataset]]:
-    """Sample until the goal is met or the budget is spent.
-
-    Returns the run, its log, the draws in each credible mode, and each negligible mode's centre.
-    """
+) -> Sampled:
+    """Sample until the goal is met or the budget is spent."""
+    require_memory(problem.family, problem.catalogue.size)
     sampler, store = problem.sampler(settings.sampler), _Checkpoint(checkpoint, problem, settings)
     start = store.load() or start
     log = list(start[1]) if start else []
@@ -120,7 +140,7 @@ def sample(
 
     with local_device() as device, progress_bar(progress) as show:
         show("Compiling")
-        engine = Engine(problem.family, problem.data(device), device, (settings.seed,))
+        engine = Engine(problem.family, observed_data(problem, device), device, (settings.seed,))
         runner = Runner(engine, sampler, _goal(problem, engine, settings), show)
         if start:
             run = start[0]
@@ -149,5 +169,6 @@ def sample(
         show("Summarising", 1.0)
         kept = [run.draws(mode).position for mode in range(len(run.modes))]
         centres = [centre[None, None] for _, centre in run.negligible]
-        labelled = [problem.posterior(quantities(engine, draws)) for draws in (*kept, *centres)]
-    return run, log, labelled[: len(kept)], labelled[len(kept) :]
+        labelled = [_posterior(problem, engine, draws) for draws in (*kept, *centres)]
+        stats = _trial_stats(problem, engine, run)
+    return Sampled(run, log, labelled[: len(kept)], labelled[len(kept) :], stats)

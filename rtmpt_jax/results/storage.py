@@ -63,15 +63,18 @@ def decode_run(dataset: xr.Dataset) -> Run:
 
 
 def encode_trials(trials: Trials) -> xr.Dataset:
+    """Columns are stored by number, since a covariate's name may be one that netCDF forbids."""
     columns = {
-        name: ("trial", column.to_numpy(None if pd.api.types.is_numeric_dtype(column) else object))
-        for name, column in trials.rows.items()
+        f"column{i}": ("trial", c.to_numpy(None if pd.api.types.is_numeric_dtype(c) else object))
+        for i, (_, c) in enumerate(trials.rows.items())
     }
-    return xr.Dataset(columns, attrs={"notes": json.dumps(trials.notes)})
+    about = {"notes": json.dumps(trials.notes), "columns": json.dumps(list(trials.rows))}
+    return xr.Dataset(columns, attrs=about)
 
 
 def decode_trials(dataset: xr.Dataset) -> Trials:
-    rows = pd.DataFrame({name: values.to_numpy() for name, values in dataset.data_vars.items()})
+    names = json.loads(dataset.attrs["columns"])
+    rows = pd.DataFrame({name: dataset[f"column{i}"].to_numpy() for i, name in enumerate(names)})
     return Trials(rows, tuple(json.loads(dataset.attrs["notes"])))
 
 

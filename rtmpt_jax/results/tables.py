@@ -9,20 +9,37 @@ from rtmpt_jax.files import PathLike, replacing
 _FORMULA = re.compile(r"(?!-?\d+\.?\d*$)[=+\-@\t\r]")
 
 
-def _as_text(cell: object) -> object:
+def _inert(cell: object) -> object:
     """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def write_csv(table: pd.DataFrame, path: PathLike) -> None:
     with replacing(path) as temporary:
-        table.map(_as_text).to_csv(temporary, index=False, float_format="%.6g")
+        table.map(_inert).rename(columns=_inert).to_csv(temporary, index=False, float_format="%.6g")
 
 
-def show(table: pd.DataFrame) -> str:
+def _number(value: object) -> str:
+    if pd.isna(value):
+        return ""
+    if not isinstance(value, float):
+        return str(value)
+    size = abs(value)
+    return (
+        f"{value:.1f}"
+        if 10 <= size < 1e7
+        else f"{value:.3f}"
+        if 0.01 <= size < 10 or not size
+        else f"{value:.2g}"
+    )
+
+
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Times to a tenth of a millisecond, and small numbers to three decimals."""
     if "ess_bulk" in table:
         table = table.astype({"ess_bulk": int})
-    return table.to_string(
-        index=False, float_format=lambda x: f"{x:.1f}" if abs(x) >= 10 else f"{x:.3f}"
-    )
+    return table.astype(object).map(_number)
+
+
+def show(table: pd.DataFrame) -> str:
+    return as_text(table).to_string(index=False)

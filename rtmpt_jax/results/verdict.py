@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from rtmpt_jax.data.columns import MS
+from rtmpt_jax.errors import listing
 from rtmpt_jax.results.diagnostics import LEAST_ESS, MOST_R_HAT, MOST_R_HAT_ELSEWHERE
 from rtmpt_jax.results.tables import show
 from rtmpt_jax.samplers.modes import CHAINS, LEAST_MASS
 from rtmpt_jax.samplers.run import Run
 
 _MANY_DIVERGENCES = 0.02
+_DOMINANT = 2.0  # in the variance of one log-likelihood; an ordinary trial has under 0.5
 
 
 def _worst(table: pd.DataFrame, column: str) -> tuple[float, str]:
@@ -89,6 +92,26 @@ def about_divergences(count: int, run: Run) -> list[str]:
     share = count / (len(run.modes) * CHAINS * run.length * run.thin)
     if not count:
         return []
-    advice = " That many can hide part of the posterior: compare with the Gibbs sampler."
+    advice = " That many can hide part of the posterior: try another seed, or firmer priors."
     advice *= share > _MANY_DIVERGENCES
     return [f"{count} of the trajectories ({share:.1%}) diverged and were rejected.{advice}"]
+
+
+def about_trials(stats: pd.DataFrame) -> list[str]:
+    if stats["contaminant"].any():
+        return [
+            f"About {stats['contaminant'].mean():.1%} of the trials are contaminants, and "
+            f"{(stats['contaminant'] > 0.5).sum():,} are more likely so than not; see "
+            "trial_stats.csv or `fit.trial_stats`."
+        ]
+    strong = stats[stats["influence"] > _DOMINANT].sort_values("influence", ascending=False)
+    if strong.empty or "rt" not in strong:
+        return []
+    named = [
+        f"row {row} (person {person}, {MS * rt:.0f} ms)"
+        for row, person, rt in strong[["row", "person", "rt"]].to_numpy()
+    ]
+    return [
+        f"{len(strong):,} of the trials dominate their person's estimates: {listing(named)}. If "
+        "they are lapses or anticipations, fit with contaminants (--contaminants)."
+    ]

@@ -1,6 +1,8 @@
 """Run a pure function for many lanes (chains, starts, data sets) on the hardware at hand."""
 
 import os
+import shutil
+import subprocess
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +28,22 @@ _locks: dict[Hashable, threading.Lock] = {}
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def unused_gpu() -> str:
+    """Advice, if there is an NVIDIA GPU that JAX cannot use and was not told to leave alone."""
+    program = shutil.which("nvidia-smi")
+    chosen = (
+        os.environ.get("JAX_PLATFORMS") == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    )
+    if not program or chosen or jax.default_backend() != "cpu":
+        return ""
+    if b"GPU" not in subprocess.run([program, "-L"], capture_output=True).stdout:
+        return ""
+    return (
+        "There is an NVIDIA GPU, but JAX cannot use it, so this runs on the CPU. To use it, "
+        'install the extra "cuda": pip install ".[cuda]"'
+    )
 
 
 def key_for(*path: int) -> np.ndarray:

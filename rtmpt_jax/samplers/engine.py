@@ -1,6 +1,6 @@
 """The samplers' pure steps, bound to one posterior, one device and one stream of keys."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from rtmpt_jax.family import Data, Family
-from rtmpt_jax.samplers.chain import Chain, Draws, Sampler, Tuning
-from rtmpt_jax.samplers.device import Device, Lane, Step, key_for
+from rtmpt_jax.samplers.chain import CHUNK, Chain, Draws, Sampler, Tuning
+from rtmpt_jax.samplers.device import Device, Lane, Step, cores, key_for
 from rtmpt_jax.samplers.metric import METRIC_DRAWS, Metric, estimate_metric
 
 _LONG = 100  # leapfrog steps
@@ -33,6 +33,14 @@ def spaced(history: History) -> History:
     return history[np.linspace(0, len(history) - 1, METRIC_DRAWS).round().astype(int)]
 
 
+def _each(
+    static: tuple[Callable[..., Any], Hashable], draws: tuple[Array, ...], data: Data, *shared: Any
+) -> Any:
+    step, family = static
+    draws = jax.tree.map(lambda x: x.astype(float) if x.dtype == jnp.float32 else x, draws)
+    return jax.lax.map(lambda draw: step(family, *draw, data, *shared), draws)
+
+
 @dataclass
 class Engine:
     family: Family
@@ -49,6 +57,31 @@ class Engine:
             (key_for(*self.seed, self.calls, i), *lane, self.data) for i, lane in enumerate(lanes)
         ]
         return self.device.map(step, self.family, keyed, effort)
+
+    def pieces(
+        self, step: Step, draws: Sequence[Any], *shared: Any, size: int = CHUNK, family: Any = None
+    ) -> Iterator[Any]:
+        """``step(family, *draw, data, *shared)`` for each row of the arrays ``draws``.
+
+        The results come in pieces of one size, which compiles once and bounds the memory.
+        """
+        count, static = len(draws[0]), (step, family or self.family)
+        for first in range(0, count, size * cores()):
+            starts = range(first, min(count, first + size * cores()), size)
+            rows = [np.arange(start, start + size) % count for start in starts]
+            lanes = [(tuple(x[own] for x in draws), self.data, *shared) for own in rows]
+            for start, result in zip(starts, self.device.map(_each, static, lanes), strict=True):
+                yield jax.tree.map(lambda x, left=count - start: np.asarray(x)[:left], result)
+
+    def over(self, step: Step, draws: Sequence[Any], *shared: Any, **options: Any) -> Any:
+        """All of `pieces` at once."""
+        return joined(list(self.pieces(step, draws, *shared, **options)))
+
+    def keys(self, count: int) -> np.ndarray:
+        self.calls += 1
+        return np.random.default_rng([*self.seed, self.calls]).integers(
+            2**32, size=(count, 2), dtype=np.uint32
+        )
 
     def metrics(self, histories: Sequence[History], probes: int) -> list[Metric]:
         """A metric for each history, with the curvature averaged over ``probes`` draws."""

@@ -101,7 +101,7 @@ def estimate_metric(
     data: Data,
 ) -> Metric:
     """From ``draws``, of which ``distinct`` differ; curvature is probed at every ``every``-th."""
-    _, joint, loose, block, persons = family.dimensions
+    _, _, joint, loose, block, persons = family.dimensions
     draws = draws.astype(float)
     forces, curvature = _probe(family, draws, every, data)
     by_person = curvature[:, joint + loose :].reshape(-1, block, persons)

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from rtmpt_jax.samplers import hmc, modes
 from rtmpt_jax.samplers.chain import CHUNK, Draws, Sampler
-from rtmpt_jax.samplers.engine import Engine, joined
+from rtmpt_jax.samplers.engine import Engine, History, joined
 from rtmpt_jax.samplers.evidence import Evidence
 from rtmpt_jax.samplers.modes import CHAINS, Explorer, Mode
 
@@ -64,6 +64,17 @@ class Run(NamedTuple):
 
     def draws(self, mode: int) -> Draws:
         return joined(self.chunks[mode], axis=1)
+
+    def pooled(self, count: int | None = None) -> list[History]:
+        """Evenly spaced draws from each mode, shared out by mass. By default as many as one has."""
+        shares = np.cumsum(modes.masses([mode.evidence for mode in self.modes]))
+        ends = np.round(shares * (count or CHAINS * self.length))
+        parts = []
+        for mode, own in enumerate(np.diff(ends, prepend=0).astype(int)):
+            draws = self.draws(mode).position
+            flat = draws.reshape(-1, draws.shape[-1])
+            parts.append(flat[np.linspace(0, len(flat) - 1, own).round().astype(int)])
+        return parts
 
     @property
     def check_every(self) -> int:

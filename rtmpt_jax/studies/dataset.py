@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtmpt_jax.process.posterior import ProcessPosterior
-from rtmpt_jax.process.problem import SAMPLERS
+from rtmpt_jax.catalogue import Selection
+from rtmpt_jax.family import Data, Responses
+from rtmpt_jax.problem import Problem, observe
 from rtmpt_jax.samplers.device import Device, key_for, once
-from rtmpt_jax.samplers.engine import Engine, History, joined
-from rtmpt_jax.samplers.modes import masses
+from rtmpt_jax.samplers.engine import Engine, joined
 from rtmpt_jax.samplers.run import Goal, Positions, Run, Runner, Verdict
 from rtmpt_jax.studies import summaries
 from rtmpt_jax.studies.simulation import draw_data_set
@@ -29,10 +29,8 @@ Record = dict[str, Any]
 """Numbers and arrays about one fit."""
 
 
-def _goal(spec: Spec, engine: Engine, family: ProcessPosterior, budget: int) -> Goal:
-    watched = family.dimensions.means
-    if spec.monitor == "population":
-        watched += family.covariance.size + 1
+def _goal(spec: Spec, engine: Engine, budget: int) -> Goal:
+    watched = getattr(engine.family.dimensions, spec.monitor)
 
     def judge(positions: Positions) -> Verdict:
         ess, r_hat = map(
@@ -43,26 +41,15 @@ def _goal(spec: Spec, engine: Engine, family: ProcessPosterior, budget: int) -> 
     return Goal(judge, spec.settings.ess, budget)
 
 
-def _pooled(run: Run) -> History:
-    """A fixed number of evenly spaced draws, shared out among the modes by their mass."""
-    ends = np.round(np.cumsum(masses([mode.evidence for mode in run.modes])) * _SUMMARY_DRAWS)
-    parts = []
-    for mode, count in enumerate(np.diff(ends, prepend=0).astype(int)):
-        draws = run.draws(mode).position
-        flat = draws.reshape(-1, draws.shape[-1])
-        parts.append(flat[np.linspace(0, len(flat) - 1, count).round().astype(int)])
-    return joined(parts)
-
-
 def _sample(
-    spec: Spec, family: ProcessPosterior, data: Any, device: Device, seed: Sequence[int]
+    spec: Spec, fitted: Problem, data: Data, device: Device, seed: Sequence[int]
 ) -> tuple[Run | None, Record]:
     run, problem = None, ""
     for attempt in range(1, _ATTEMPTS + 1):
-        engine = Engine(family, data, device, (*seed, attempt))
-        goal = _goal(spec, engine, family, attempt * spec.settings.budget)
+        engine = Engine(fitted.family, data, device, (*seed, attempt))
+        goal = _goal(spec, engine, attempt * spec.settings.budget)
         try:
-            run = Runner(engine, SAMPLERS[spec.settings.sampler], goal).complete()
+            run = Runner(engine, fitted.sampler(spec.settings.sampler), goal).complete()
         except FloatingPointError as error:
             problem = str(error)
         if run is not None and run.met:
@@ -78,41 +65,39 @@ def _sample(
     }
 
 
+def _handed_over(responses: Responses, source: Problem, fitted: Problem) -> Responses:
+    """In the fitted problem's order of trials and of categories."""
+    if fitted is source:
+        return responses
+    rows = np.argsort(source.order)[fitted.order]
+    category, rt = (np.asarray(x)[rows] for x in responses)
+    if known := getattr(fitted, "model", None):
+        theirs = getattr(source, "model", known).categories
+        category = np.array([known.categories.index(c) for c in theirs])[category]
+    parts: Any = category, rt
+    return Responses(*parts)
+
+
 def run_task(spec: Spec, task: Task, device: Device) -> list[Record]:
     """A record for each model fitted. All random numbers follow from the seed and the task."""
-    condition = spec.conditions[task.condition]
-    design, seed = condition.design, (spec.settings.seed, *task)
-    arguments = key_for(*seed), condition.source, design.matrix, *design.rows(condition.model)
-    observed, truth = once(device, draw_data_set, design.family(condition.model), *arguments)
+    condition, seed = spec.conditions[task.condition], (spec.settings.seed, *task)
+    source, followed = condition.source, condition.followed
+    arguments = key_for(*seed), condition.population, source.design
+    responses, truth = once(device, draw_data_set, source.family, *arguments)
     records = []
-    for number, (name, model) in enumerate(spec.models.items()):
-        began, family = time.monotonic(), design.family(model)
-        own_code = np.array([model.categories.index(c) for c in condition.model.categories])
-        trials = observed._replace(category=own_code[np.asarray(observed.category)])
-        data = once(
-            device,
-            ProcessPosterior.prepare,
-            family,
-            spec.priors.arrays(model),
-            design.matrix,
-            trials,
-        )
-        run, record = _sample(spec, family, data, device, (*seed, number))
+    for number, (name, fitted) in enumerate(condition.fitted.items()):
+        began, family = time.monotonic(), fitted.family
+        data = once(device, observe, family, fitted.design, _handed_over(responses, source, fitted))
+        run, record = _sample(spec, fitted, data, device, (*seed, number))
         if run is not None:
+            draws = joined(run.pooled(_SUMMARY_DRAWS))
             if spec.kind == "mimicry":
-                summary = once(device, summaries.criteria, family, _pooled(run), data)
+                summary = once(device, summaries.criteria, family, draws, data)
             else:
-                summary = once(
-                    device,
-                    summaries.against_truth,
-                    family,
-                    _pooled(run),
-                    truth,
-                    condition.contrast,
-                    data,
-                )
+                static = family, Selection.of(followed)
+                weights = followed["weight"].to_numpy() if "weight" in followed else None
+                summary = once(device, summaries.against_truth, static, draws, truth, weights, data)
             record |= {key: np.asarray(value)[()] for key, value in summary.items()}
-        records.append(
-            {**task._asdict(), "fitted": name, "seconds": time.monotonic() - began} | record
-        )
+        seconds = time.monotonic() - began
+        records.append({**task._asdict(), "fitted": name, "seconds": seconds} | record)
     return records

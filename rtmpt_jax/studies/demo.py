@@ -3,9 +3,9 @@
 import pandas as pd
 
 from rtmpt_jax.api import fit
+from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.studies.simulation import simulate
-from rtmpt_jax.studies.truth import Truth
 from rtmpt_jax.trees.model import Model
 
 _MEANS = {"do": 0.6, "g": 0.45, "do-": 180, "do+": 90, "g-": 120, "g+": 70}

@@ -1,21 +1,34 @@
-"""How many people do how many trials of each tree."""
+"""Who does which trials: a study's design, as a table without responses."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+import pandas as pd
 
-from rtmpt_jax.data.tables import MAX_TRIALS
+from rtmpt_jax.data import columns as cells
+from rtmpt_jax.data.tables import MAX_TRIALS, Source, read_table
 from rtmpt_jax.data.trials import ONE_GROUP
 from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.process.posterior import ProcessPosterior, Shape
-from rtmpt_jax.trees.lowering import lower
-from rtmpt_jax.trees.model import Model
+from rtmpt_jax.files import PathLike
+from rtmpt_jax.formulas.syntax import parse
+from rtmpt_jax.problem import Problem
+from rtmpt_jax.process.problem import ProcessProblem
+from rtmpt_jax.regression.problem import WeibullProblem
+from rtmpt_jax.trees.model import Model, as_model
 
 Counts = int | Mapping[str, int]
+Plan = Source | Sequence[Mapping[str, Any]]
+OPTIONS = ("formulas", "contaminants", "deadline", "timeouts", "times")
+"""Those of `fit` that say what the model is."""
+
+
+def as_model_or_formula(given: Model | PathLike) -> Model | str:
+    """Text with a '~' is a regression's formula."""
+    return (
+        given if isinstance(given, str) and " ~" in given.replace("~ ", " ~") else as_model(given)
+    )
 
 
 def _checked(counts: Mapping[str, Any], what: str, least: int) -> dict[str, int]:
@@ -25,49 +38,79 @@ def _checked(counts: Mapping[str, Any], what: str, least: int) -> dict[str, int]
     return {str(name): int(count) for name, count in counts.items()}
 
 
-@dataclass(frozen=True)
-class Design:
-    people: dict[str, int]
-    """By group."""
-    trials: dict[str, int]
-    """For each person, by tree."""
+def _one_person(model: Model | str, trials: Counts | None) -> pd.DataFrame:
+    if trials is None:
+        raise InputError("A design needs the numbers of trials, or a plan of them.")
+    trees = model.trees if isinstance(model, Model) else ("",)
+    counts = _checked(
+        trials if isinstance(trials, Mapping) else dict.fromkeys(trees, trials), "trials", 0
+    )
+    if set(counts) != set(trees):
+        raise InputError(
+            f"The design has trials for {listing(counts, 30)}, but the model's trees are "
+            f"{listing(trees, 30)}."
+        )
+    return pd.DataFrame({"tree": trees, "repeats": [counts[tree] for tree in trees]})
 
-    @classmethod
-    def of(
-        cls, model: Model, people: Counts, trials: Counts, groups: tuple[str, ...] = ()
-    ) -> "Design":
-        """One number stands for each group, or for each tree."""
-        if not isinstance(people, Mapping):
-            people = dict.fromkeys(groups or (ONE_GROUP,), people)
-        if not isinstance(trials, Mapping):
-            trials = dict.fromkeys(model.trees, trials)
-        design = cls(_checked(people, "people", 1), _checked(trials, "trials", 0))
-        if set(design.trials) != set(model.trees):
-            raise InputError(
-                f"The design has trials for {listing(trials, 30)}, but the model's trees are "
-                f"{listing(model.trees, 30)}."
-            )
-        if sum(design.people.values()) * sum(design.trials.values()) > MAX_TRIALS:
-            raise InputError(f"The design has more than the limit of {MAX_TRIALS:,} trials.")
-        return design
 
-    @property
-    def person_group(self) -> Int[np.ndarray, " person"]:
-        return np.repeat(np.arange(len(self.people)), list(self.people.values()))
+def _repeated(table: pd.DataFrame, people: int) -> pd.DataFrame:
+    repeats = cells.numbers(table["repeats"]) if "repeats" in table else pd.Series(1, table.index)
+    repeats = repeats.fillna(1)
+    bad = (repeats < 0) | (repeats % 1 != 0)
+    cells.refuse_rows(repeats, bad, "The repeats are not a whole number", "Correct them.")
+    if people * repeats.sum() > MAX_TRIALS:
+        raise InputError(f"The design has more than the limit of {MAX_TRIALS:,} trials.")
+    rows = np.repeat(np.arange(len(table)), repeats.astype(int))
+    return table.drop(columns="repeats", errors="ignore").iloc[rows].reset_index(drop=True)
 
-    @property
-    def matrix(self) -> Float[np.ndarray, "group person"]:
-        return np.eye(len(self.people))[:, self.person_group]
 
-    def rows(self, model: Model) -> tuple[Int[np.ndarray, " trial"], Int[np.ndarray, " trial"]]:
-        """Each trial's person and tree."""
-        trees = np.repeat(np.arange(len(model.trees)), [self.trials[t] for t in model.trees])
-        persons = len(self.person_group)
-        return np.repeat(np.arange(persons), len(trees)), np.tile(trees, persons)
+def design_table(
+    model: Model | str,
+    people: Counts | None,
+    trials: Counts | None,
+    plan: Plan | None,
+    groups: Sequence[str],
+) -> pd.DataFrame:
+    """A plan lists one person's trials, or with a column ``person`` everyone's."""
+    if plan is None:
+        table = _one_person(model, trials)
+    elif trials is not None:
+        raise InputError("A design has numbers of trials or a plan of them, not both.")
+    else:
+        source = pd.DataFrame(plan) if isinstance(plan, list | tuple) else plan
+        table = read_table(source, None)
+    if "person" in table:
+        if people is not None:
+            raise InputError("A plan with a column 'person' needs no number of people.")
+        return _repeated(table, 1)
+    if people is None:
+        raise InputError("A design needs the number of people, or a plan that lists them.")
+    by_group = (
+        people if isinstance(people, Mapping) else dict.fromkeys(groups or [ONE_GROUP], people)
+    )
+    sizes = _checked(by_group, "people", 1)
+    group = np.repeat(list(sizes), list(sizes.values()))
+    everyone = pd.DataFrame({"person": np.arange(len(group)) + 1, "group": group})
+    return everyone.merge(_repeated(table, len(group)), how="cross")
 
-    def family(self, model: Model) -> ProcessPosterior:
-        """With shapes that hold for every data set of this design."""
-        tree = lower(model).category_tree
-        even = np.array([self.trials[t] for t in model.trees])[tree] / np.bincount(tree)[tree]
-        counts = np.tile(np.ceil(even).astype(int)[:, None], len(self.person_group))
-        return ProcessPosterior(model, Shape.for_counts(counts, len(self.people), spare_tiles=True))
+
+def planned_problem(
+    model: Model | str, table: pd.DataFrame, options: Mapping[str, Any], priors: Any = None
+) -> Problem:
+    """The problem that any responses to this design would pose. A deadline is in ms."""
+    if isinstance(model, str):
+        if other := set(options) - {"contaminants"}:
+            raise InputError(f"A regression takes no option '{min(other)}'.")
+        rows = table.assign(**{parse(model).target: 1e6})
+        return WeibullProblem.read(model, rows, priors=priors, unit="ms", **options)
+    if "tree" not in table and len(model.trees) > 1:
+        raise InputError(f"The plan needs a column 'tree', with {listing(model.trees)}.")
+    possible = {path.tree: path.category for path in model.paths if path.constant > 0}
+    tree = cells.text(table["tree"]) if "tree" in table else pd.Series(model.trees[0], table.index)
+    deadline = options.get("deadline")
+    rt = cells.numbers(table[deadline]) if isinstance(deadline, str) else deadline or 1000
+    rows = table.assign(tree=tree, category=tree.map(possible).fillna("?"), rt=rt)
+    recorded = {} if deadline is None else {"timeouts": options.get("timeouts") or "recorded"}
+    return ProcessProblem.read(
+        model, rows, priors=priors, unit="ms", planned=True, **{**options, **recorded}
+    )

@@ -1,26 +1,18 @@
-"""A study's figures. They are made without pyplot, so they touch no global state."""
+"""A study's figures."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from matplotlib import rc_context
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import binom
 
+from rtmpt_jax.plots.canvas import panels, style
 from rtmpt_jax.studies import tables as study_tables
 from rtmpt_jax.studies.summaries import RANK_DRAWS
 from rtmpt_jax.studies.tables import Tables
 
 Figures = Iterator[tuple[str, Figure]]
-
-
-def _panels(count: int, width: float, height: float, columns: int = 3) -> tuple[Figure, list[Axes]]:
-    columns = min(columns, count)
-    rows = -(-count // columns)
-    figure = Figure(figsize=(width * columns, height * rows), layout="constrained", dpi=110)
-    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
 def _names(table: pd.DataFrame) -> list[str]:
@@ -34,11 +26,12 @@ def _recovery(tables: Tables, fits: pd.DataFrame) -> Figures:
     parts = {
         "Probabilities": means[means["quantity"] == "probability"],
         "Process times (ms)": means[means["quantity"].str.startswith("time")],
-        "SDs of probits and log times": sds[~sds["quantity"].str.contains("motor")],
+        "Coefficients": means[means["quantity"].isin(["coefficient", "exponent"])],
+        "SDs on the link scales": sds[~sds["quantity"].str.contains("motor")],
         "Correlations": tables["recovery_correlations"].dropna(subset="true"),
     }
-    parts = {title: part for title, part in parts.items() if len(part)} or {"Motor times": means}
-    figure, axes = _panels(len(parts), 4, 3.6, columns=2)
+    parts = {title: part for title, part in parts.items() if len(part)} or {"Means": means}
+    figure, axes = panels(len(parts), 4, 3.6, columns=2)
     for axis, (title, part) in zip(axes, parts.items(), strict=True):
         centre = float(part["true"].mean())
         axis.axline((centre, centre), slope=1, color="0.6", linewidth=1)
@@ -51,7 +44,7 @@ def _recovery(tables: Tables, fits: pd.DataFrame) -> Figures:
         )
     yield "recovery", figure
 
-    figure, axes = _panels(2, 5, 1 + 0.2 * len(sds.index.union(means.index)))
+    figure, axes = panels(2, 5, 1 + 0.2 * len(sds.index.union(means.index)))
     for axis, part in zip(axes, (means, sds), strict=True):
         for percent, colour in ((50, "C0"), (95, "C1")):
             axis.axvline(percent, color=colour, linewidth=0.8)
@@ -78,11 +71,11 @@ def _calibration(tables: Tables, fits: pd.DataFrame) -> Figures:
     tail = np.quantile(study_tables.null_surprise(size), 0.05)
     band = [binom.ppf(level, size, share) / size - share for level in (tail, 1 - tail)]
     single = np.flatnonzero(table["quantity"] != "correlation")
-    panels = {_names(table)[i]: [i] for i in single}
+    shown = {_names(table)[i]: [i] for i in single}
     if len(single) < len(table):
-        panels["all correlations"] = list(np.flatnonzero(table["quantity"] == "correlation"))
-    figure, axes = _panels(len(panels), 2.1, 1.5, columns=5)
-    for axis, (title, rows) in zip(axes, panels.items(), strict=True):
+        shown["all correlations"] = list(np.flatnonzero(table["quantity"] == "correlation"))
+    figure, axes = panels(len(shown), 2.1, 1.5, columns=5)
+    for axis, (title, rows) in zip(axes, shown.items(), strict=True):
         axis.fill_between(share, band[0], band[1], color="0.88")
         axis.plot(share, excess[rows].T, color="C0", linewidth=1 if len(rows) == 1 else 0.3)
         axis.set_title(title, fontsize=8)
@@ -93,7 +86,7 @@ def _calibration(tables: Tables, fits: pd.DataFrame) -> Figures:
 
 
 def _mimicry(tables: Tables, fits: pd.DataFrame) -> Figures:
-    figure, axes = _panels(2, 4.5, 3.6)
+    figure, axes = panels(2, 4.5, 3.6)
     for axis, (criterion, part) in zip(axes, tables["mimicry"].groupby("criterion"), strict=False):
         wins = part.pivot_table("percent", "generating", "fitted")
         wins.plot.barh(ax=axis, stacked=True, title=f"Wins by {criterion.upper()} (%)")
@@ -101,7 +94,7 @@ def _mimicry(tables: Tables, fits: pd.DataFrame) -> Figures:
 
 
 def _power(tables: Tables, fits: pd.DataFrame) -> Figures:
-    figure, axes = _panels(2, 4, 3.4)
+    figure, axes = panels(2, 4, 3.4)
     titles = {"power": "Power (%)", "width": "Width of the 95% HDI"}
     for axis, (name, title) in zip(axes, titles.items(), strict=True):
         for trials, part in tables["power"].groupby("trials"):
@@ -121,5 +114,5 @@ def figures(kind: str, tables: Tables, fits: pd.DataFrame) -> dict[str, Figure]:
         "mimicry": _mimicry,
         "power": _power,
     }
-    with rc_context({"text.parse_math": False}):  # a '$' in a label is not mathematics
+    with style():
         return dict(draw[kind](tables, fits))

@@ -2,13 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from blackjax.diagnostics import ess_bulk, psis_weights, rhat
+from blackjax.diagnostics import ess_bulk, rhat
 from jaxtyping import Array, Float
 
+from rtmpt_jax.analysis.criteria import MOST_PARETO_K, summarise_points
+from rtmpt_jax.catalogue import Selection
 from rtmpt_jax.family import Data, Family, Scalar
-from rtmpt_jax.process.generation import PopulationValues
-from rtmpt_jax.process.posterior import ProcessData, ProcessPosterior
-from rtmpt_jax.studies.quantities import vector
 
 RANK_DRAWS = 99
 _CRITERION_DRAWS = 500
@@ -28,25 +27,21 @@ def _hdi(ordered: Float[Array, "quantity draw"], share: float) -> Float[Array, "
 
 
 def against_truth(
-    family: ProcessPosterior,
+    static: tuple[Family, Selection],
     draws: Float[Array, "draw coordinate"],
-    truth: PopulationValues,
+    truth: dict[str, Array],
     contrast: Float[Array, " quantity"] | None,
-    data: ProcessData,
+    data: Data,
 ) -> dict[str, Array]:
-    """Summaries of each quantity beside its true value, or of their contrast alone."""
+    """Summaries of each selected quantity beside its true value, or of their contrast alone."""
+    family, selection = static
 
     def at(position: Array) -> Array:
-        state = family.state(position.astype(float), data)
-        population = state.population
-        return vector(family.model, population.mean, population.factor, jnp.exp(state.log_omega))
+        return selection(family.report(family.quantities(position.astype(float), data), data))
 
-    values, true = (
-        jax.lax.map(at, draws).T,
-        vector(family.model, truth.mean, truth.factor, truth.omega),
-    )
+    values, true = jax.lax.map(at, draws).T, selection(truth)
     if contrast is not None:
-        values, true = (contrast @ values)[None], (contrast @ jnp.nan_to_num(true))[None]
+        values, true = (contrast @ values)[None], (contrast @ true)[None]
     ordered = jnp.sort(values, axis=1)
     spaced = values[:, jnp.linspace(0, len(draws) - 1, RANK_DRAWS).astype(int)]
     summary = {
@@ -63,20 +58,14 @@ def against_truth(
 def criteria(
     family: Family, draws: Float[Array, "draw coordinate"], data: Data
 ) -> dict[str, Array]:
-    """DIC and PSIS-LOO, both as deviances and conditional on the people's parameters."""
+    """DIC and PSIS-LOO, as `compare` defines them."""
     draws = draws[:: max(1, len(draws) // _CRITERION_DRAWS)]
     each = jax.lax.map(lambda position: family.quantities(position.astype(float), data), draws)
     with_mean = jax.tree.map(lambda x: jnp.concatenate([x, x.mean(0)[None]]), each)
-    pointwise = jax.lax.map(lambda one: family.pointwise_log_likelihood(one, data), with_mean)
-    deviance = -2 * pointwise.sum(1)
-
-    def left_out(log_likelihood: Float[Array, " draw"]) -> tuple[Scalar, Scalar]:
-        log_weights, k = psis_weights(-log_likelihood)
-        return jax.nn.logsumexp(jax.nn.log_softmax(log_weights) + log_likelihood), k
-
-    density, k = jax.lax.map(left_out, pointwise[:-1].T, batch_size=256)
+    pointwise = jax.lax.map(lambda one: family.pointwise(one, data).log_likelihood, with_mean)
+    points = summarise_points(None, pointwise[:-1])
     return {
-        "dic": 2 * deviance[:-1].mean() - deviance[-1],
-        "loo": -2 * density.sum(),
-        "high_pareto_k": (k > 0.7).mean(),
+        "dic": 2 * pointwise[-1].sum() - 4 * points.mean.sum(),
+        "loo": -2 * points.left_out.sum(),
+        "high_pareto_k": (points.pareto_k > MOST_PARETO_K).mean(),
     }

@@ -5,7 +5,6 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy.stats import binom
 
-from rtmpt_jax.studies import quantities
 from rtmpt_jax.studies.spec import Spec
 from rtmpt_jax.studies.summaries import RANK_DRAWS
 
@@ -28,8 +27,11 @@ def _covered(fits: pd.DataFrame, percent: int, value: np.ndarray | float) -> np.
 
 
 def _labels(spec: Spec) -> pd.DataFrame:
-    condition = spec.conditions[0]
-    return quantities.labels(condition.model, list(condition.design.people))
+    """The ``table`` column is "means", "sds" or "correlations"."""
+    rows = spec.conditions[0].followed
+    spread = rows["quantity"].str.contains("^sd_|_sd$")
+    table = np.select([rows["level"] == "correlation", spread], ["correlations", "sds"], "means")
+    return rows[["quantity", "name", "group"]].assign(table=table)
 
 
 def recovery(spec: Spec, fits: pd.DataFrame) -> Tables:
@@ -50,7 +52,7 @@ def recovery(spec: Spec, fits: pd.DataFrame) -> Tables:
     }
     order = sorted(figures, key=lambda name: name.endswith("_mcse"))
     table = _labels(spec).assign(**{name: figures[name] for name in order}, datasets=len(fits))
-    if len(spec.conditions[0].design.people) == 1:
+    if table["group"].nunique() == 1:
         table = table.drop(columns="group")
     names = {"means": "recovery", "sds": "recovery_sds", "correlations": "recovery_correlations"}
     return {

@@ -10,8 +10,8 @@ import jax
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.samplers.batching import Batching
 from rtmpt_jax.samplers.device import Device, cores, local_device, precision
+from rtmpt_jax.samplers.memory import device_bytes, sampling_bytes
 from rtmpt_jax.samplers.modes import CHAINS
-from rtmpt_jax.samplers.run import MOST_DRAWS
 from rtmpt_jax.studies.dataset import Record, Task, run_task
 from rtmpt_jax.studies.spec import Spec
 
@@ -21,15 +21,12 @@ _MEMORY_SHARE = 0.6
 
 def batch_size(spec: Spec, memory: int) -> int:
     """How many data sets fit in ``memory`` bytes, by a generous count of what each one holds."""
-    needs = []
-    for condition in spec.conditions:
-        for model in spec.models.values():
-            family = condition.design.family(model)
-            trials = family.shape.tiles * family.shape.width
-            terms = family.lowered.layout.orders * len(family.lowered.layout.slot_time)
-            draws = 3 * 4 * CHAINS * MOST_DRAWS * family.dimensions.size
-            pointwise = 3 * 8 * 500 * trials * (spec.kind == "mimicry")
-            needs.append(draws + CHAINS * (20 * 8 * terms * trials + pointwise))
+    needs = [
+        sampling_bytes(problem.family)
+        + CHAINS * 3 * 8 * 500 * len(problem.order) * (spec.kind == "mimicry")
+        for condition in spec.conditions
+        for problem in condition.fitted.values()
+    ]
     return max(1, min(_MOST_AT_ONCE, int(_MEMORY_SHARE * memory / max(needs))))
 
 
@@ -41,7 +38,7 @@ def _seats(spec: Spec, tasks: int, batch: int | None, stack: ExitStack) -> list[
     seats: list[Device] = []
     devices = jax.local_devices()
     for device in devices:
-        size = batch or batch_size(spec, device.memory_stats()["bytes_limit"])
+        size = batch or batch_size(spec, device_bytes(device))
         size = min(size, -(-tasks // len(devices)))
         shared = Batching(device, CHAINS * size)
         stack.callback(shared.close)
@@ -90,7 +87,7 @@ def _tasks_at_once(spec: Spec) -> int:
     """Enough for one worker to keep its hardware busy."""
     if jax.default_backend() == "cpu":
         return cores()
-    return sum(batch_size(spec, d.memory_stats()["bytes_limit"]) for d in jax.local_devices())
+    return sum(batch_size(spec, device_bytes(d)) for d in jax.local_devices())
 
 
 def run_on_cluster(

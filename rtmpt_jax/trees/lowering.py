@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -13,6 +14,16 @@ from rtmpt_jax.trees.model import Model
 from rtmpt_kernels.layout import Layout, make_layout, padded
 
 MAX_TIMED_EDGES = 12
+
+
+class Copy(NamedTuple):
+    """A tree with a slot for each of the model's parameters, as if it had been copied by hand.
+
+    Slots are numbered in the order of their parameters. Copies that share a slot share its value.
+    """
+
+    tree: int
+    slots: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,59 +38,96 @@ class Lowered:
     log_constant: Float[np.ndarray, " path"]
     """The log of the path's numbers and fixed probabilities."""
     category_response: Int[np.ndarray, " category"]
-    category_tree: Int[np.ndarray, " category"]
+    category_copy: Int[np.ndarray, " category"]
+    category_source: Int[np.ndarray, " category"]
+    """The model's category that each one is a copy of."""
+    copy_categories: Int[np.ndarray, "member copy"]
+    first_time: int
+    first_motor: int
+    """The slots at which the times and the motor times begin."""
+
+
+def plain_copies(model: Model) -> tuple[Copy, ...]:
+    """One copy of each tree, with one slot for each parameter."""
+    return tuple(Copy(t, tuple(range(len(model.parameters)))) for t in range(len(model.trees)))
 
 
 @cache
-def lower(model: Model) -> Lowered:
-    probabilities, times = model.free_probabilities, model.free_times
-    path_times, processes, signs, constants = [], [], [], []
-    counts = np.zeros((len(model.paths), 2, len(probabilities)))
-    for row, path in enumerate(model.paths):
-        timed = [model.meaning[edge.time] for edge in path.edges]
-        path_times.append([times.index(time) for time in timed if isinstance(time, str)])
-        if len(path_times[-1]) > MAX_TIMED_EDGES:
-            raise InputError(
-                f"A path on line {path.line} has more than the limit of {MAX_TIMED_EDGES} timed "
-                "processes. Fix some of their times to 0."
-            )
-        constant, free = path.constant, []
-        for process, plus in path.edges:
-            if isinstance(meant := model.meaning[process], str):
-                free.append((probabilities.index(meant), plus))
-                counts[row, int(not plus), free[-1][0]] += 1
-            else:
-                constant *= meant if plus else 1 - meant
-        constants.append(np.log(constant) if constant else -np.inf)
-        processes.append([index for index, _ in free])
-        signs.append([int(plus) for _, plus in free])
-    ends = [model.categories.index(Category(path.tree, path.category)) for path in model.paths]
+def lower(model: Model, copies: tuple[Copy, ...]) -> Lowered:
+    index = {name: place for place, name in enumerate(model.parameters)}
+    first_time, first_motor = (
+        min(copy.slots[parameter] for copy in copies)
+        for parameter in (len(model.free_probabilities), -len(model.responses))
+    )
+    categories = [
+        (number, category)
+        for number, copy in enumerate(copies)
+        for category in model.categories
+        if category.tree == model.trees[copy.tree]
+    ]
+    place = {category: i for i, category in enumerate(categories)}
+    path_times, processes, signs, constants, ends = [], [], [], [], []
+    for number, (tree, slots) in enumerate(copies):
+        for path in (path for path in model.paths if path.tree == model.trees[tree]):
+            timed = [model.meaning[edge.time] for edge in path.edges]
+            path_times.append([slots[index[t]] - first_time for t in timed if isinstance(t, str)])
+            if len(path_times[-1]) > MAX_TIMED_EDGES:
+                raise InputError(
+                    f"A path on line {path.line} has more than the limit of {MAX_TIMED_EDGES} "
+                    "timed processes. Fix some of their times to 0."
+                )
+            constant, free = path.constant, []
+            for process, plus in path.edges:
+                if isinstance(meant := model.meaning[process], str):
+                    free.append((slots[index[meant]], int(plus)))
+                else:
+                    constant *= meant if plus else 1 - meant
+            constants.append(np.log(constant) if constant else -np.inf)
+            processes.append([slot for slot, _ in free])
+            signs.append([plus for _, plus in free])
+            ends.append(place[number, Category(path.tree, path.category)])
+    counts = np.zeros((len(ends), 2 * first_time))
+    for row, (own, pluses) in enumerate(zip(processes, signs, strict=True)):
+        np.add.at(counts[row], np.array(own, int) + first_time * (1 - np.array(pluses, int)), 1)
+    category_copy = np.array([number for number, _ in categories])
+    motors = [copies[n].slots[index[f"motor[{model.response_of[c]}]"]] for n, c in categories]
     return Lowered(
         layout=make_layout(path_times, ends),
         edge_process=padded(processes),
         edge_plus=padded(signs) == 1,
-        outcome_counts=counts.reshape(len(counts), 2 * len(probabilities)),
+        outcome_counts=counts,
         log_constant=np.array(constants),
-        category_response=np.array(
-            [model.responses.index(model.response_of[c]) for c in model.categories]
+        category_response=np.array(motors) - first_motor,
+        category_copy=category_copy,
+        category_source=np.array([model.categories.index(c) for _, c in categories]),
+        copy_categories=padded(
+            [np.flatnonzero(category_copy == n).tolist() for n in range(len(copies))]
         ),
-        category_tree=np.array([model.trees.index(c.tree) for c in model.categories]),
+        first_time=first_time,
+        first_motor=first_motor,
     )
 
 
-def unidentified_by_counts(model: Model, trees: Bool[np.ndarray, " tree"]) -> list[str]:
+def unidentified_by_counts(
+    model: Model, copies: tuple[Copy, ...], trees: Bool[np.ndarray, " tree"]
+) -> list[str]:
     """The probabilities that can change together and leave these trees' categories as likely.
 
     They span the null space of the Jacobian of the category probabilities, at a generic point.
     """
     if not model.free_probabilities:
         return []
-    lowered = lower(model)
-    p = ndtr(np.random.default_rng(0).uniform(-0.6, 0.6, len(model.free_probabilities)))
+    lowered = lower(model, copies)
+    p = ndtr(np.random.default_rng(0).uniform(-0.6, 0.6, lowered.first_time))
     plus, minus = np.split(lowered.outcome_counts, 2, axis=1)
     path = np.exp(lowered.log_constant + plus @ np.log(p) + minus @ np.log1p(-p))
-    jacobian = np.zeros((len(model.categories), len(p)))
+    jacobian = np.zeros((lowered.layout.categories, len(p)))
     np.add.at(jacobian, lowered.layout.path_category, path[:, None] * (plus / p - minus / (1 - p)))
-    _, singular, directions = np.linalg.svd(jacobian[trees[lowered.category_tree]])
-    null = directions[(singular > 1e-10).sum() :]
-    return [name for name, w in zip(model.free_probabilities, null.T, strict=True) if w @ w > 1e-10]
+    seen = trees[[copy.tree for copy in copies]][lowered.category_copy]
+    _, singular, directions = np.linalg.svd(jacobian[seen])
+    loose = (directions[(singular > 1e-10).sum() :] ** 2).sum(0) > 1e-10
+    return [
+        name
+        for j, name in enumerate(model.free_probabilities)
+        if any(loose[copy.slots[j]] for copy in copies)
+    ]

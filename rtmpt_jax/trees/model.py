@@ -1,6 +1,7 @@
 """A tree model: its paths as written, its responses and its restrictions."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -148,6 +149,18 @@ class Model:
         ]
         first = len(self.parameters) - len(self.responses)
         return (*names, *(Name("motor_time", r, first + i) for i, r in enumerate(self.responses)))
+
+    def canonical(self, key: str) -> str:
+        """A key such as ``do+[weak]`` or ``do: x``, under the name that stands for its equals."""
+        name = re.split(r"[\[:]", key)[0]
+        meant = self.meaning.get(name)
+        return meant + key[len(name) :] if isinstance(meant, str) else key
+
+    def parameters_in(self, tree: str) -> set[str]:
+        edges = [edge for path in self.paths if path.tree == tree for edge in path.edges]
+        meant = {self.meaning[name] for edge in edges for name in (edge.process, edge.time)}
+        motor = {f"motor[{self.response_of[c]}]" for c in self.categories if c.tree == tree}
+        return {name for name in meant if isinstance(name, str)} | motor
 
     def __repr__(self) -> str:
         lines = [f"RT-MPT model: {len(self.trees)} trees, {len(self.paths)} paths"]

@@ -1,0 +1,1 @@
+"""From a `Fit` to answers: checks, comparison, contrasts and predictions."""

@@ -1,0 +1,105 @@
+"""Compare fits of the same trials."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rtmpt_jax.analysis.criteria import MOST_PARETO_K, pointwise_criteria
+from rtmpt_jax.api import load
+from rtmpt_jax.errors import InputError
+from rtmpt_jax.files import PathLike
+from rtmpt_jax.formulas.columns import INTERCEPT
+from rtmpt_jax.regression.marginal import ItemsIntegrated
+from rtmpt_jax.regression.problem import WeibullProblem
+from rtmpt_jax.results.fit import Fit
+
+Given = Fit | PathLike
+
+
+def _named(fits: tuple[Given | Mapping[str, Given], ...]) -> dict[str, Fit]:
+    named: dict[str, Fit] = {}
+    for number, given in enumerate(fits, 1):
+        name = f"fit {number}" if isinstance(given, Fit | Mapping) else str(Path(given))
+        for key, fit in given.items() if isinstance(given, Mapping) else [(name, given)]:
+            if key in named:
+                raise InputError(f"{key} is given twice.")
+            named[key] = fit if isinstance(fit, Fit) else load(fit)
+    if not named:
+        raise InputError("Give at least one fit to compare.")
+    return named
+
+
+def _aligned(fits: dict[str, Fit]) -> dict[str, np.ndarray]:
+    """For each fit, the order of its points in which all fits have the same trials."""
+    tables = {name: fit.trials[["person", *fit.problem.explained]] for name, fit in fits.items()}
+    first, reference = next(iter(tables.items()))
+    same_order = all(table.equals(reference) for table in tables.values())
+    if not same_order:
+        tables = {name: table.sort_values(list(table)) for name, table in tables.items()}
+    for name, table in tables.items():
+        if list(table) != list(reference):
+            raise InputError(
+                f"{first} explains {' and '.join(list(reference)[1:])}, but {name} explains "
+                f"{' and '.join(list(table)[1:])}. Their likelihoods cannot be compared."
+            )
+        if not np.array_equal(table.to_numpy(), tables[first].to_numpy()):
+            raise InputError(
+                f"{first} and {name} were fitted to different trials ({len(reference):,} and "
+                f"{len(table):,}). Fit both to one table, with one outlier rule."
+            )
+    return {name: np.argsort(fits[name].problem.order)[t.index] for name, t in tables.items()}
+
+
+def _ranked(points: dict[str, pd.DataFrame], criterion: str, suffix: str = "") -> pd.DataFrame:
+    shares = pd.DataFrame({name: table[criterion].to_numpy() for name, table in points.items()})
+    behind = shares.sub(shares[shares.sum().idxmin()], axis=0)
+    table = pd.DataFrame(
+        {
+            "criterion": criterion + suffix,
+            "value": shares.sum(skipna=False),
+            "penalty": {
+                name: table[f"{criterion}_penalty"].sum() for name, table in points.items()
+            },
+            "difference": behind.sum(skipna=False),
+            "difference_se": behind.std() * np.sqrt(len(behind)),
+        }
+    )
+    if criterion == "loo":
+        k = pd.DataFrame({name: own["pareto_k"] for name, own in points.items()})
+        table = table.assign(max_pareto_k=k.max(), high_pareto_k=(k > MOST_PARETO_K).sum())
+    return table.sort_values("value").rename_axis("model").reset_index()
+
+
+def _items_integrated(fits: dict[str, Fit]) -> dict[str, pd.DataFrame]:
+    """If all are regressions with one intercept for each of the same items."""
+    families, items = {}, []
+    for name, fit in fits.items():
+        problem = fit.problem
+        if not isinstance(problem, WeibullProblem) or problem.predictor.item.names != [INTERCEPT]:
+            return {}
+        families[name] = ItemsIntegrated(problem.family)
+        items.append(fit.trials["item"].value_counts().to_dict())
+    if any(own != items[0] for own in items):
+        return {}
+    return {name: pointwise_criteria(fits[name], family) for name, family in families.items()}
+
+
+def compare(*fits: Given | Mapping[str, Given]) -> pd.DataFrame:
+    """DIC in both forms, WAIC and PSIS-LOO of fits, saved fits, or a mapping of names to them.
+
+    All are deviances, so smaller is better. ``difference`` is to the best model, and its standard
+    error is over trials. Regressions with item effects also get ``dic_items`` and ``loo_items``,
+    in which those effects are integrated out and the points are the items.
+    """
+    named = _named(fits)
+    points = {
+        name: pointwise_criteria(named[name]).iloc[order].reset_index(drop=True)
+        for name, order in _aligned(named).items()
+    }
+    tables = [_ranked(points, name) for name in ("dic", "dic_variance", "waic", "loo")]
+    if by_item := _items_integrated(named):
+        tables += [_ranked(by_item, name, "_items") for name in ("dic", "loo")]
+    table = pd.concat(tables, ignore_index=True).astype({"high_pareto_k": "Int64"})
+    return table.assign(converged=[named[name].converged for name in table["model"]])

@@ -1,0 +1,143 @@
+"""Differences, trends and correlations, with intervals and Savage-Dickey Bayes factors."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.stats import norm
+
+from rtmpt_jax.analysis.draws import prior_draws
+from rtmpt_jax.catalogue import Catalogue, Estimates, draws_of
+from rtmpt_jax.errors import InputError, listing
+from rtmpt_jax.process.problem import ProcessProblem
+from rtmpt_jax.results.diagnostics import intervals
+from rtmpt_jax.results.fit import Fit
+
+_LEAST_BEYOND = 20  # draws on each side of a point, for a density there to be believed
+Weights = Mapping[str, float]
+
+
+def contrast_rows(catalogue: Catalogue, weights: Weights) -> pd.DataFrame:
+    """The catalogue's rows that a contrast weighs."""
+    if not (isinstance(weights, Mapping) and weights) or not all(
+        isinstance(weight, Real) and np.isfinite(weight) for weight in weights.values()
+    ):
+        raise InputError(
+            "A contrast gives a number to each of some parameters: {'g+': 1, 'g-': -1}."
+        )
+    rows = catalogue.find(list(weights))
+    kinds = rows["quantity"].str.removeprefix("mean_")
+    if (kinds == "probability").any() and (kinds != "probability").any():
+        raise InputError("A contrast cannot add probabilities to other quantities.")
+    return rows.assign(weight=[float(weight) for weight in weights.values()])
+
+
+def _density(draws: Float[np.ndarray, " draw"], at: float, smoothing: float) -> tuple[float, bool]:
+    """A kernel estimate, and whether it is only an upper bound, taken nearer to the bulk."""
+    ordered = np.sort(np.where(np.isfinite(draws), draws, np.inf))
+    finite = ordered[np.isfinite(ordered)]
+    place = np.clip(at, finite[_LEAST_BEYOND], finite[-_LEAST_BEYOND])
+    spread = np.subtract(*np.quantile(finite, [0.75, 0.25])) / 1.349
+    with np.errstate(over="ignore"):
+        width = smoothing * min(spread, finite.std()) * len(draws) ** -0.2
+        return norm.pdf(ordered, place, width).mean(), place != at
+
+
+def _bayes_factor(posterior: np.ndarray, prior: np.ndarray, null: float) -> dict[str, float]:
+    low, median, high = np.quantile(prior[np.isfinite(prior)], [0.025, 0.5, 0.975])
+    # Priors of differences have a sharp peak, which a wide kernel would flatten.
+    before, outside = _density(prior, null, 0.4)
+    after, bound = _density(posterior, null, 0.9)
+    factor = {"bayes_factor": np.nan if outside else before / after, "at_least": bound}
+    return factor | {"prior_median": median, "prior_low": low, "prior_high": high}
+
+
+def _with_direction(labels: pd.DataFrame, draws: np.ndarray, null: float = 0.0) -> pd.DataFrame:
+    above = (draws > null).mean((0, 1))
+    return intervals(Estimates(labels, draws)).assign(p_direction=np.maximum(above, 1 - above))
+
+
+def _table(fit: Fit, contrasts: Mapping[str, Weights], null: float) -> pd.DataFrame:
+    rows = [contrast_rows(fit.problem.catalogue, weights) for weights in contrasts.values()]
+    draws = np.stack([draws_of(fit.posterior, own) @ own["weight"].to_numpy() for own in rows], -1)
+    if flat := [name for name, x in zip(contrasts, draws.T, strict=True) if np.ptp(x) < 1e-12]:
+        raise InputError(f"The model's restrictions fix the contrast {flat[0]}.")
+    ends = np.cumsum([len(own) for own in rows])[:-1]
+    with np.errstate(invalid="ignore"):
+        parts = zip(np.split(prior_draws(fit, pd.concat(rows)), ends, axis=1), rows, strict=True)
+        priors = [part @ own["weight"].to_numpy() for part, own in parts]
+    factors = [_bayes_factor(x.ravel(), p, null) for x, p in zip(draws.T, priors, strict=True)]
+    labels = pd.DataFrame({"contrast": list(contrasts)})
+    return _with_direction(labels, draws, null).join(pd.DataFrame(factors))
+
+
+def contrast(fit: Fit, weights: Weights, *, null: float = 0.0) -> pd.DataFrame:
+    """A weighted sum of population values, in ms or as a probability.
+
+    Keys are like ``"g"``, ``"do+"``, ``"motor[old]"``, ``"do[weak]"``, or with groups
+    ``"g in speed"``. They stand for the median person, and ``"mean do+"`` for the mean over people.
+
+    The Bayes factor favours a difference from ``null``, under the prior that the fit's priors imply
+    for the contrast. That prior's median and central 95% are in the table. ``at_least`` marks a
+    lower bound, where too few draws come near ``null``.
+    """
+    contrast_rows(fit.problem.catalogue, weights)
+    parts = [
+        f"{'-' if weight < 0 else '+'} {f'{abs(weight):.3g} x ' * (abs(weight) != 1)}{key}"
+        for key, weight in weights.items()
+    ]
+    return _table(fit, {" ".join(parts).removeprefix("+ "): weights}, null)
+
+
+def trend(fit: Fit, keys: Sequence[str], at: Sequence[float] | None = None) -> pd.DataFrame:
+    """The least-squares slope of some parameters on the values ``at``, by default 1, 2, 3, ..."""
+    x = np.arange(len(keys), dtype=float) if at is None else np.array(at, float)
+    if len(x) != len(keys) or len(set(keys)) < len(keys) or len(set(x)) < 2:
+        raise InputError("A trend needs distinct parameters, each with a value, not all equal.")
+    weights = (x - x.mean()) / ((x - x.mean()) ** 2).sum()
+    return _table(fit, {f"trend over {listing(keys)}": dict(zip(keys, weights, strict=True))}, 0)
+
+
+def group_differences(fit: Fit, level: str = "population") -> pd.DataFrame:
+    """A `contrast` of each parameter for each pair of groups, at "population" or "mean" level."""
+    groups, rows = fit.problem.catalogue.coordinates["group"], fit.problem.catalogue.rows(level)
+    if len(groups) < 2 or level not in ("population", "mean"):
+        raise InputError("Differences need several groups, and the level 'population' or 'mean'.")
+    suffix = f" in {groups[0]}"
+    keys = [key.removesuffix(suffix) for key in rows["key"].dropna() if key.endswith(suffix)]
+    contrasts = {
+        f"{key}: {first} - {second}": {f"{key} in {first}": 1.0, f"{key} in {second}": -1.0}
+        for first, second in combinations(groups, 2)
+        for key in keys
+    }
+    return _table(fit, contrasts, 0)
+
+
+def correlation(fit: Fit, first: str | Sequence[str], second: str | Sequence[str]) -> pd.DataFrame:
+    """The correlation across people of two parameters, or of the averages of two sets of them.
+
+    As in section 5.3 of Klauer & Kellen (2018), it is of probits and of log rates. So a positive
+    correlation of a probability with a process time means that more accurate people are faster.
+    """
+    posterior, problem = fit.posterior, fit.problem
+    names = list(posterior.indexes["parameter"])
+    canonical = problem.model.canonical if isinstance(problem, ProcessProblem) else str
+    sides = [[side] if isinstance(side, str) else list(side) for side in (first, second)]
+    chosen = [canonical(name) for side in sides for name in side]
+    if not all(sides) or not set(chosen) <= set(names):
+        raise InputError(
+            f"A correlation needs parameters on both sides, from {listing(names, 40)}."
+        )
+    pairs = problem.catalogue.rows("correlation")[["parameter", "other_parameter"]]
+    free = {frozenset(pair) for pair in pairs.to_numpy()}
+    if apart := [p for p in combinations(dict.fromkeys(chosen), 2) if frozenset(p) not in free]:
+        raise InputError(f"The model takes {' and '.join(apart[0])} to be independent.")
+    weights = np.array([[[*map(canonical, side)].count(name) for name in names] for side in sides])
+    scaled = weights * posterior["sd_parameter"].to_numpy()[..., None, :]
+    both = scaled @ posterior["correlation"].to_numpy() @ scaled.swapaxes(-1, -2)
+    draws = both[..., 0, 1] / np.sqrt(both[..., 0, 0] * both[..., 1, 1])
+    labels = pd.DataFrame({"first": [", ".join(sides[0])], "second": [", ".join(sides[1])]})
+    return _with_direction(labels, draws[..., None])

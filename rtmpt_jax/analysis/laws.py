@@ -1,0 +1,79 @@
+"""Which law links response time to a covariate? The four forms of Rouder et al. (2008)."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from rtmpt_jax.analysis.comparison import compare
+from rtmpt_jax.api import regress
+from rtmpt_jax.data.tables import Source
+from rtmpt_jax.errors import InputError
+from rtmpt_jax.formulas.factors import NAME
+from rtmpt_jax.formulas.syntax import parse
+from rtmpt_jax.regression.problem import WeibullProblem
+from rtmpt_jax.results.fit import Fit
+from rtmpt_jax.results.tables import show
+
+_FORMS = {
+    "exponential": "{x}",
+    "power": "log({x})",
+    "exponential_in_rank": "rank({sign}{x})",
+    "power_in_rank": "log(rank({sign}{x}))",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Laws:
+    fits: dict[str, Fit]
+    table: pd.DataFrame
+    """As from `compare`."""
+    covariate: str
+
+    def __repr__(self) -> str:
+        return show(self.table)
+
+
+def law_formulas(formula: str, covariate: str, rank_from: str) -> dict[str, str]:
+    """The formula with the covariate in each of the four forms."""
+    if rank_from not in ("largest", "smallest"):
+        raise InputError(f"Ranks count from the 'largest' or the 'smallest', not {rank_from!r}.")
+    uses = {f.text.strip("`") for f in parse(formula).factors if covariate in f.variables}
+    if uses != {covariate}:
+        raise InputError(
+            f"Write {covariate} in the formula as it is, with no function around it, as in "
+            f"'rt ~ {covariate} + (1 + {covariate} | person) + (1 | item)'."
+        )
+    target, _, terms = formula.partition("~")
+
+    def written(form: str) -> Callable[[re.Match[str]], str]:
+        sign = "-" * (rank_from == "largest")
+        return lambda m: form.format(x=m[0], sign=sign) if covariate in m.groups() else m[0]
+
+    return {name: f"{target}~{NAME.sub(written(form), terms)}" for name, form in _FORMS.items()}
+
+
+def compare_laws(
+    formula: str, trials: Source, covariate: str, *, rank_from: str = "largest", **options: Any
+) -> Laws:
+    """Fit the exponential and the power law, in a covariate and in its rank, and compare them.
+
+    Args:
+        formula: With the covariate as it is: ``"rt ~ x + (1 + x | person) + (1 | item)"``.
+        rank_from: The value that has rank 1. In the paper it is the "largest" frequency.
+        options: Those of `regress`. A ``checkpoint`` gets each law's name appended.
+    """
+    formulas, checkpoint = (
+        law_formulas(formula, covariate, rank_from),
+        options.pop("checkpoint", None),
+    )
+    reading: dict[str, Any] = {key: options.get(key) for key in ("columns", "unit", "outliers")}
+    for text in formulas.values():  # a covariate of 0 fails before any law is fitted
+        WeibullProblem.read(text, trials, **reading)
+    fits = {
+        name: regress(text, trials, checkpoint=checkpoint and f"{checkpoint}.{name}", **options)
+        for name, text in formulas.items()
+    }
+    return Laws(fits, compare(fits), covariate)

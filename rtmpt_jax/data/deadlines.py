@@ -1,0 +1,54 @@
+"""Find the trials that ran into a response deadline."""
+
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from rtmpt_jax.data.columns import numbers, refuse_rows
+from rtmpt_jax.errors import InputError
+
+_IMPLAUSIBLE = 20  # deadline over slowest response; beyond this its unit must be wrong
+
+
+def timed_out(rt: pd.Series, deadline: pd.Series, has_category: np.ndarray) -> np.ndarray:
+    """Trials with no known category, and with no time or one that is not before the deadline."""
+    limit, time = numbers(deadline).to_numpy(), numbers(rt).to_numpy()
+    refuse_rows(
+        deadline, ~(np.isfinite(limit) & (limit > 0)), "The deadline is not a time", "Correct it."
+    )
+    refuse_rows(
+        rt,
+        has_category & (time > limit),
+        "A response is later than the deadline",
+        "Give the deadline in the unit of the times. If late responses were recorded, fit them "
+        "with no deadline, or empty their category to make them time-outs.",
+    )
+    if not has_category.any() or (limit.min() > _IMPLAUSIBLE * time[has_category]).all():
+        raise InputError(
+            "No response comes anywhere near the deadline. Give it in the unit of the times."
+        )
+    return ~has_category & ~((time > 0) & (time < limit))
+
+
+def check_options(deadline: float | str | None, timeouts: str | None) -> None:
+    if timeouts not in (None, "recorded", "unrecorded"):
+        raise InputError(f"timeouts must be 'recorded' or 'unrecorded', not {timeouts!r}.")
+    if timeouts and deadline is None:
+        raise InputError("timeouts needs a deadline.")
+    if not isinstance(deadline, Real | str | None):
+        raise InputError(f"The deadline must be a number or a column's name, not {deadline!r}.")
+
+
+def note(count: int, trials: int, timeouts: str | None) -> str:
+    if timeouts is None and not count:
+        raise InputError(
+            "There is a deadline, but no row is a time-out (no category, and no time before the "
+            "deadline). If such trials were left out, give --timeouts unrecorded (timeouts= in "
+            "Python). If there were none, give --timeouts recorded."
+        )
+    if timeouts != "unrecorded":
+        return f"{count:,} of {trials:,} trials are time-outs, and are censored at the deadline."
+    if count:
+        raise InputError(f"Time-outs were said to be unrecorded, but the table has {count:,}.")
+    return "Time-outs were not recorded, so the times are truncated at the deadline."

@@ -1,0 +1,1 @@
+"""lme4-style formulas -> checked design matrices, for both families."""

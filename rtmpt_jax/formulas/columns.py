@@ -1,0 +1,94 @@
+"""Terms as the columns of a matrix, coded as R codes them."""
+
+import math
+import re
+
+import formulaic
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from rtmpt_jax.data.columns import natural_order, refuse_rows
+from rtmpt_jax.errors import InputError, listing
+from rtmpt_jax.formulas.factors import Factor
+from rtmpt_jax.formulas.syntax import Terms
+
+MAX_COLUMNS = 100
+INTERCEPT = "Intercept"
+
+
+def _name(*factors: Factor) -> str:
+    return ":".join(factor.text.replace("`", "") for factor in factors) or INTERCEPT
+
+
+def _refuse_missing(table: pd.DataFrame, names: list[str]) -> None:
+    for name in names:
+        if name not in table:
+            raise InputError(f"There is no column '{name}'; the table has {listing(table, 20)}.")
+        missing = table[name].isna() | (table[name] == "")
+        refuse_rows(table[name], missing, f"The covariate {name} is missing", "Fill it in.")
+
+
+class Columns:
+    """Some terms, with the levels, ranks and scales that they have in the ``fitted`` rows.
+
+    Tables are indexed by what users call their rows, so that errors can name them.
+    """
+
+    def __init__(self, terms: Terms, fitted: pd.DataFrame) -> None:
+        self._fitted = fitted
+        self._factors = list(dict.fromkeys(factor for term in terms for factor in term))
+        _refuse_missing(fitted, [name for factor in self._factors for name in factor.variables])
+        self._levels = {
+            factor: natural_order(factor.values(fitted, fitted))
+            for factor in self._factors
+            if factor.is_categorical(fitted)
+        }
+        for factor, levels in self._levels.items():
+            if len(levels) < 2:
+                raise InputError(
+                    f"The design cannot identify the term {_name(factor)}: it is '{levels[0]}' "
+                    "on every trial that it applies to."
+                )
+        sizes = [math.prod(len(self._levels.get(f, [0])) for f in term) for term in terms]
+        if max(sizes) > MAX_COLUMNS or len(terms) > MAX_COLUMNS:
+            raise InputError(
+                f"The term {_name(*terms[int(np.argmax(sizes))])} takes the formula past the limit "
+                f"of {MAX_COLUMNS} coefficients. For many levels use a random term, (1 | item)."
+            )
+        # Formulaic sees only names that are made here.
+        codes = [":".join(f"f{self._factors.index(f)}" for f in term) or "1" for term in terms]
+        coded = formulaic.model_matrix(" + ".join(["0", *codes]), self._frame(fitted), context={})
+        self._spec = coded.model_spec
+        self.fitted: Float[np.ndarray, "trial column"] = coded.to_numpy(float)
+        self.names = [re.sub(r"f(\d+)(?:\[(?:T\.)?(\d+)\])?", self._label, c) for c in coded]
+        self.terms = [re.sub(r"f(\d+)(?:\[.*?\])?()", self._label, c) for c in coded]
+        """The term that each column belongs to."""
+
+    def _label(self, match: re.Match[str]) -> str:
+        factor = self._factors[int(match[1])]
+        return _name(factor) + (f"[{self._levels[factor][int(match[2])]}]" if match[2] else "")
+
+    def _frame(self, table: pd.DataFrame) -> pd.DataFrame:
+        frame = pd.DataFrame(index=range(len(table)))
+        for index, factor in enumerate(self._factors):
+            values, source = factor.values(table, self._fitted), table[factor.variables[0]]
+            if levels := self._levels.get(factor):
+                codes = pd.Index(levels).get_indexer(values)
+                remedy = f"Its levels are {listing(levels, 20)}."
+                refuse_rows(source, codes < 0, f"{_name(factor)} has a new level", remedy)
+                frame[f"f{index}"] = pd.Categorical(codes, range(len(levels)))
+            else:
+                refuse_rows(
+                    source,
+                    ~np.isfinite(values),
+                    f"{_name(factor)} has no finite value",
+                    "A logarithm needs a number above 0, and a rank one within the fitted range. "
+                    "Remove those rows, or shift the covariate, as in log(x + 1).",
+                )
+                frame[f"f{index}"] = values
+        return frame
+
+    def at(self, table: pd.DataFrame) -> Float[np.ndarray, "row column"]:
+        _refuse_missing(table, [name for factor in self._factors for name in factor.variables])
+        return self._spec.get_model_matrix(self._frame(table), context={}).to_numpy(float)

@@ -1,0 +1,167 @@
+"""A formula bound to the trials that it applies to."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+from scipy.linalg import block_diag
+
+from rtmpt_jax.data.columns import natural_order
+from rtmpt_jax.errors import InputError
+from rtmpt_jax.formulas import basis
+from rtmpt_jax.formulas.basis import Matrix, Transform
+from rtmpt_jax.formulas.columns import Columns
+from rtmpt_jax.formulas.factors import level_label
+from rtmpt_jax.formulas.syntax import Formula, Random
+
+_FEW_VALUES = 8  # a covariate with more is reported at three quantiles
+_MOST_CELLS = 250
+
+
+class Varying(NamedTuple):
+    """The columns that have an effect for each person, or for each item."""
+
+    parts: list[Columns]
+    transform: Transform
+    blocks: tuple[int, ...]
+    """The sizes of the sets of basis columns that may correlate."""
+    is_location: Bool[np.ndarray, " basis"]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for part in self.parts for name in part.names]
+
+    def at(self, table: pd.DataFrame) -> Matrix:
+        return np.hstack([np.empty((len(table), 0)), *(part.at(table) for part in self.parts)])
+
+
+def _varying(
+    formula: Formula, brackets: tuple[Random, ...], by: str, rows: pd.DataFrame
+) -> Varying:
+    parts, transforms, blocks, is_location = [], [np.empty((0, 0))], [], []
+    for terms, correlated in brackets:
+        part = Columns(terms, rows)
+        basis.require_identified(part.fitted, part.terms, formula.text)
+        first = basis.locations(part.fitted, part.terms)
+        located = first.sum(axis=1) > 0
+        varies = pd.DataFrame(part.fitted).groupby(rows[by].to_numpy()).nunique().max() > 1
+        for term, is_level, differs in zip(part.terms, located, varies, strict=True):
+            if not (is_level or differs):
+                raise InputError(
+                    f"The design cannot identify the term {term} by {by} in '{formula.text}': "
+                    f"it has one value for each {by}. Keep it outside the brackets only."
+                )
+        if correlated:
+            transforms.append(basis.extended(part.fitted, part.terms, first)[0])
+            is_location += [i < first.shape[1] for i in range(len(part.terms))]
+        else:  # centring would change which effects are independent
+            transforms.append(np.diag(1 / np.where(located, 1, part.fitted.std(0))))
+            is_location += list(located)
+        blocks += [len(part.terms)] if correlated else [1] * len(part.terms)
+        parts.append(part)
+    varying = Varying(parts, block_diag(*transforms), tuple(blocks), np.array(is_location, bool))
+    basis.require_identified(varying.at(rows), varying.names, formula.text)
+    return varying
+
+
+class Predictor:
+    """The fixed, person and item columns of a formula, each with its basis."""
+
+    def __init__(self, formula: Formula, rows: pd.DataFrame, *, people_first: bool) -> None:
+        """With ``people_first`` the fixed basis opens with the people's, else with a constant."""
+        self.formula, self.rows = formula, rows
+        self.fixed = Columns(formula.fixed, rows)
+        matrix, terms = self.fixed.fitted, self.fixed.terms
+        basis.require_identified(matrix, terms, formula.text)
+        self.person = _varying(formula, formula.person, "person", rows)
+        self.item = _varying(formula, formula.item, "item", rows)
+        first = basis.within(matrix, np.ones((len(rows), 1)))
+        if first is None:
+            raise InputError(
+                f"'{formula.text}' has neither an intercept nor a factor to stand in for it. If a "
+                f"column holds the numbers of levels, write factor({terms[0]})."
+            )
+        if people_first:
+            first = basis.within(matrix, self.person.at(rows) @ self.person.transform)
+            if first is None or not self.person.is_location.any():
+                raise InputError(
+                    f"In '{formula.text}' the people's terms need an intercept or a factor, and "
+                    "each must also stand outside the brackets, as in x + (1 + x | person)."
+                )
+        self.transform = basis.extended(matrix, terms, first)[0]
+
+    def require_identified_in(self, column: str) -> None:
+        """Within each level of a column of the trials."""
+        for level, own in self.rows.groupby(column).indices.items():
+            where = f" within {column} {level}, which has coefficients of its own"
+            matrix, terms = self.fixed.fitted[own], self.fixed.terms
+            basis.require_identified(matrix, terms, self.formula.text, where)
+
+    def basis_at(self, table: pd.DataFrame) -> Matrix:
+        return self.fixed.at(table) @ self.transform
+
+    @cached_property
+    def fixed_basis(self) -> Matrix:
+        return self.fixed.fitted @ self.transform
+
+    @cached_property
+    def item_basis(self) -> Matrix:
+        return self.item.at(self.rows) @ self.item.transform
+
+    def absorbed(
+        self, item: Int[np.ndarray, " trial"], items: int
+    ) -> Float[np.ndarray, "basis effect item"]:
+        """How much of each item effect the fixed basis could stand in for, by least squares."""
+        fixed, effects = self.fixed_basis, self.item_basis
+        sums = np.zeros((items, fixed.shape[1], effects.shape[1]))
+        np.add.at(sums, item, (fixed / (fixed**2).sum(0))[:, :, None] * effects[:, None])
+        return np.moveaxis(sums, 0, -1)
+
+    @cached_property
+    def within_people(self) -> list[str]:
+        """The variables that change within some person."""
+        by_person = self.rows.groupby("person")
+        return [name for name in self.formula.variables if by_person[name].nunique().max() > 1]
+
+    @cached_property
+    def factor_variables(self) -> set[str]:
+        factors = self.formula.factors
+        return {name for f in factors if f.is_categorical(self.rows) for name in f.variables}
+
+    def is_discrete(self, variable: str) -> bool:
+        return variable in self.factor_variables or self.rows[variable].nunique() <= _FEW_VALUES
+
+    def cells(self, variables: list[str]) -> pd.DataFrame:
+        """The values that results are reported at, indexed by labels such as ``[weak, x=2]``."""
+        rows, levels = self.rows, self.factor_variables
+        discrete = [name for name in variables if self.is_discrete(name)]
+        cells = rows[discrete].drop_duplicates() if discrete else pd.DataFrame(index=[0])
+        if len(cells) > _MOST_CELLS:  # many covariates with a few values each
+            discrete = [name for name in discrete if name in levels]
+            cells = rows[discrete].drop_duplicates() if discrete else pd.DataFrame(index=[0])
+        for name in (name for name in variables if name not in discrete):
+            shares = [0.1, 0.5, 0.9] if 3 * len(cells) <= _MOST_CELLS else [0.5]
+            seen = rows[name].quantile(shares, interpolation="nearest")
+            rounded = seen.map(lambda x, name=name: _rounded(x, rows[name]))
+            cells = cells.merge(rounded.drop_duplicates().to_frame(), how="cross")
+        if not variables:
+            return cells.set_axis([""])
+
+        def place(column: pd.Series) -> pd.Series:
+            numeric = pd.api.types.is_numeric_dtype(column)
+            return column if numeric else column.map(natural_order(column).index)
+
+        cells = cells[variables].sort_values(variables, key=place)
+        labels = [
+            ", ".join(f"{name}=" * (name not in levels) + level_label(x) for name, x in row.items())
+            for row in cells.to_dict("records")
+        ]
+        return cells.set_axis([f"[{label}]" for label in labels])
+
+
+def _rounded(value: float, column: pd.Series) -> float:
+    """To about a hundredth of the column's spread, unless that would leave its range."""
+    rounded = round(value, 2 - int(np.ceil(np.log10(column.std()))))
+    return rounded if column.min() <= rounded <= column.max() else value

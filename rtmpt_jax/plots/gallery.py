@@ -1,0 +1,61 @@
+"""Which plots a fit has, by name."""
+
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from rtmpt_jax.analysis.laws import Laws
+from rtmpt_jax.errors import InputError, listing
+from rtmpt_jax.formulas.columns import INTERCEPT
+from rtmpt_jax.plots import chains, estimates, predictive, regression, tree
+from rtmpt_jax.plots.canvas import style
+from rtmpt_jax.regression.problem import WeibullProblem
+from rtmpt_jax.results.fit import Fit
+
+
+def gallery(fit: Fit) -> dict[str, Callable[..., Figure]]:
+    """The first line of each function's docstring is its caption."""
+    problem, timed = fit.problem, "rt" in fit.problem.explained
+    own: list[tuple[Callable[..., Figure], object]] = [(tree.tree, True)]
+    if isinstance(problem, WeibullProblem):
+        numeric, predictor = regression.covariates(fit), problem.predictor
+        own = [
+            (regression.curve, numeric),
+            (regression.item_residuals, numeric and INTERCEPT in predictor.item.names),
+            (regression.slopes, set(predictor.person.names) - {INTERCEPT}),
+        ]
+    own += [
+        (estimates.estimates, True),
+        (predictive.cdfs, timed),
+        (predictive.quantiles, timed),
+        (estimates.persons, True),
+        (
+            estimates.correlations,
+            "correlation" in set(problem.catalogue.rows("correlation")["variable"]),
+        ),
+        (chains.traces, True),
+        (chains.prior, True),
+    ]
+    return {function.__name__: function for function, applies in own if applies}
+
+
+def plot(fit: Fit | Laws, name: str, **options: Any) -> Figure:
+    """A Matplotlib figure of a fit. Save it with its ``savefig``.
+
+    All fits have "estimates", "cdfs", "quantiles", "persons", "correlations", "traces" and "prior".
+    Tree models add "tree", and regressions "curve", "item_residuals" and "slopes". The result of
+    `compare_laws` has "item_residuals".
+
+    Args:
+        options: ``group`` for "tree", ``quantity`` for "persons", and ``covariate`` for "curve" and
+            "item_residuals".
+    """
+    with style():
+        if isinstance(fit, Laws):
+            if name != "item_residuals":
+                raise InputError("Laws have the plot 'item_residuals'. For others, pick one fit.")
+            return regression.item_residuals(fit.fits, fit.covariate)
+        if name not in (known := gallery(fit)):
+            raise InputError(f"This fit has no plot '{name}'. It has {listing(known, 20)}.")
+        return known[name](fit, **options)

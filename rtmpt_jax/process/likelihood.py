@@ -1,0 +1,261 @@
+"""From a tree model's coefficients to the probability of its trials."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from rtmpt_jax.family import Pointwise, Quantities, Responses, Scalar
+from rtmpt_jax.hierarchy.contaminants import mixed
+from rtmpt_jax.process.arrays import Observed, Packing, Plan, ProcessData, Structure
+from rtmpt_jax.trees.lowering import Lowered
+from rtmpt_kernels import force, likelihood, tile_force
+from rtmpt_kernels.fusion import product, stored
+from rtmpt_kernels.layout import PAD, Parameters, padded
+from rtmpt_kernels.mills import log_normal_cdfs
+from rtmpt_kernels.packing import Nodes, Tiles, pack_tiles, quadrature_nodes
+from rtmpt_kernels.tile_force import TileCells
+
+
+class Inputs(NamedTuple):
+    """All that the likelihood depends on."""
+
+    parameters: Parameters
+    logit: Float[Array, " person"]
+    """Of the rate of contaminants. It has size 0 in a model without them."""
+
+
+def support_table(structure: Structure) -> Int[np.ndarray, "reach coefficient"]:
+    return padded([list(slots) for slots in structure.support])
+
+
+def _slots(
+    structure: Structure, quantities: Quantities, plan: Plan, slots: range
+) -> Float[Array, "slot unit"]:
+    """A run of slots. If no formula bears on it, it has a value for each person only."""
+    person = quantities["person"]
+    rows = [k for k, own in enumerate(structure.support) if own and own[0] in slots]
+    if not any(structure.coefficients[k].parameter in structure.with_formula for k in rows):
+        return person[rows[0] : rows[-1] + 1] if rows else person[:0]
+    common = product(quantities["mean"][len(person) :], plan.groups)
+    coefficients = jnp.concatenate([person, common])[np.array(rows)]
+    if structure.per_trial:
+        coefficients = stored(coefficients[:, plan.unit_person])
+    parts = [weight[np.array(rows)] * coefficients for weight in plan.weight]
+    targets = list(support_table(structure)[:, rows].ravel())
+    for effect, slot in enumerate(structure.item_slots):
+        if slot in slots:
+            parts.append(
+                (plan.item_weight[effect] * quantities["item"][effect][plan.unit_item])[None]
+            )
+            targets.append(slot)
+    adding = (np.array(slots)[:, None] == targets).astype(person.dtype)
+    return stored(product(adding, stored(jnp.concatenate(parts))))
+
+
+def link_values(structure: Structure, quantities: Quantities, plan: Plan) -> list[Array]:
+    """The slots of the probits, of the log rates and of the motor means."""
+    ends = 0, structure.lowered.first_time, structure.lowered.first_motor, structure.slots
+    return [_slots(structure, quantities, plan, range(*pair)) for pair in pairwise(ends)]
+
+
+def kernel_parameters(lowered: Lowered, links: Sequence[Array], motor_sd: Array) -> Parameters:
+    """Without times, stand-ins take the place of all but the probabilities."""
+    probit, log_rate, motor = links
+    outcomes = jnp.concatenate(log_normal_cdfs(probit))
+    paths = product(lowered.outcome_counts.astype(probit.dtype), outcomes)
+    paths += lowered.log_constant.astype(probit.dtype)[:, None]
+    if not len(motor):
+        motor = jnp.ones((lowered.category_response.max() + 1, paths.shape[1]), paths.dtype)
+        motor_sd = motor[0]
+    rate = jnp.exp(log_rate) if len(log_rate) else jnp.ones_like(motor[:1])
+    return Parameters(rate, paths, motor[lowered.category_response], motor_sd)
+
+
+def compact_inputs(structure: Structure, quantities: Quantities, plan: Plan) -> Inputs:
+    """Parameters that need no value for each trial have one for each person."""
+    links, person = link_values(structure, quantities, plan), quantities["person"]
+    return Inputs(
+        kernel_parameters(structure.lowered, links, quantities["motor_sd"]),
+        person[-1] if structure.contaminants else person[-1, :0],
+    )
+
+
+def inputs(structure: Structure, quantities: Quantities, plan: Plan) -> Inputs:
+    parameters, logit = compact_inputs(structure, quantities, plan)
+    person = plan.unit_person
+    by_unit = [x if x.shape[-1] == len(person) else x[..., person] for x in parameters]
+    return Inputs(Parameters._make(by_unit), logit)
+
+
+def choices(structure: Structure) -> Int[np.ndarray, " copy"]:
+    """How many categories each copy has. A contaminant is equally likely to fall in each."""
+    return (structure.lowered.copy_categories != PAD).sum(0)
+
+
+def copied_category(structure: Structure, copy: Any, category: Any) -> Any:
+    """A category of the model, as one of this copy's."""
+    first = structure.lowered.copy_categories[0]
+    offset = first - structure.lowered.category_source[first]
+    return category + (jnp.asarray(offset) if isinstance(copy, jax.Array) else offset)[copy]
+
+
+def observe(
+    structure: Structure, packing: Packing, data: ProcessData, responses: Responses
+) -> Observed:
+    plan, units = data.plan, len(data.plan.unit_person)
+    category = copied_category(structure, plan.copy, responses.category)
+    cell, cells = category * units + plan.unit, structure.lowered.layout.categories * units
+    answered = responses.rt < jnp.inf
+    if structure.per_trial:
+        rt = jnp.where(answered, responses.rt, 1)
+        tiles = Tiles(rt[None], answered[None], cell, jnp.arange(len(cell)))
+    else:
+        tiles = pack_tiles(cell, responses.rt, cells, packing.width, packing.tiles)
+    nodes = Nodes(tiles.rt, tiles.real.astype(float))
+    per_category = np.log(choices(structure))[structure.lowered.category_copy]
+    return Observed(
+        responses,
+        category,
+        tiles,
+        quadrature_nodes(tiles, cells, packing.nodes) if packing.nodes else nodes,
+        jax.ops.segment_sum(1.0 - answered, plan.occasion, len(plan.occasions.unit)),
+        data.prior.contaminant.log_density(tiles.rt)
+        - jnp.asarray(per_category)[tiles.cell // units],
+    )
+
+
+def _cells(cell: Int[Array, " tile"], plan: Plan) -> TileCells:
+    category, unit = jnp.divmod(cell, len(plan.unit_person))
+    return TileCells(category, unit, plan.unit_person[unit], len(plan.unit_person))
+
+
+def _log_survivals(
+    structure: Structure, given: Inputs, data: ProcessData, rt: Array, exact: bool
+) -> Float[Array, "time member occasion"]:
+    """The log probability of each category of an occasion's tree, later than ``rt``."""
+    occasions, layout = data.plan.occasions, structure.lowered.layout
+    category = jnp.asarray(structure.lowered.copy_categories)[:, occasions.copy]
+    cell = (category.clip(0) * len(data.plan.unit_person) + occasions.unit).ravel()
+    times = jnp.tile(rt, len(category))
+    if exact:
+        real = jnp.broadcast_to((category != PAD).ravel(), times.shape)
+        values = likelihood.log_survival(layout, given.parameters, Tiles(times, real, cell, cell))
+    else:
+        values = tile_force.log_survival(
+            layout, given.parameters, _cells(cell, data.plan), times[0]
+        )
+    values = values.reshape(len(rt), *category.shape)
+    if structure.contaminants:
+        share = jnp.asarray(np.log(choices(structure)), rt.dtype)[occasions.copy]
+        other = (data.prior.contaminant.log_survival(rt) - share)[:, None]
+        values, _ = mixed(values, other, given.logit[occasions.person])
+    return jnp.where(category != PAD, values, -jnp.inf)
+
+
+def _deadline_terms(
+    structure: Structure, given: Inputs, data: ProcessData, exact: bool
+) -> Float[Array, " occasion"]:
+    """What a time-out adds to the log-likelihood or, if they went unrecorded, every trial does."""
+    deadline = data.plan.occasions.deadline[None]
+    late = jax.nn.logsumexp(_log_survivals(structure, given, data, deadline, exact)[0], axis=0)
+    if structure.timeouts == "recorded":
+        return late
+    return -jnp.log(-jnp.expm1(jnp.minimum(late, -1e-12 if exact else -1e-6)))
+
+
+def expected_counts(
+    structure: Structure, quantities: Quantities, data: ProcessData, grid: Float[Array, " time"]
+) -> Float[Array, "category person time"]:
+    """How many responses the model expects by each time. Without times, it expects them all."""
+    lowered, occasions = structure.lowered, data.plan.occasions
+    given = inputs(structure, quantities, data.plan)
+    category = jnp.asarray(lowered.copy_categories)[:, occasions.copy]
+    paths = given.parameters.path_log_probability
+    chance = jnp.exp(likelihood.category_log_probability(lowered.layout, paths))
+    share = jnp.where(category != PAD, chance[category, occasions.unit], 0)[None]
+    if structure.contaminants:
+        rate = jax.nn.sigmoid(given.logit)[occasions.person]
+        even = (category != PAD) / jnp.asarray(choices(structure))[occasions.copy]
+        share += rate * (even - share)
+    if structure.times:
+        rt = jnp.minimum(grid[:, None], occasions.deadline)
+        share = jnp.maximum(share - jnp.exp(_log_survivals(structure, given, data, rt, True)), 0)
+    if structure.timeouts == "unrecorded":
+        share *= jnp.exp(_deadline_terms(structure, given, data, exact=True))
+    counts = jnp.zeros((lowered.layout.categories, structure.persons.members, len(share)))
+    return counts.at[category, occasions.person].add(jnp.moveaxis(share * occasions.trials, 0, -1))
+
+
+def _without_times(structure: Structure, given: Inputs, data: ProcessData) -> Array:
+    paths = given.parameters.path_log_probability
+    return likelihood.category_log_probability(structure.lowered.layout, paths)
+
+
+def pointwise(structure: Structure, given: Inputs, data: ProcessData) -> Pointwise:
+    plan, observed, tiles = data.plan, data.observed, data.observed.tiles
+    share = jnp.zeros(len(plan.unit))
+    if not structure.times:
+        return Pointwise(
+            _without_times(structure, given, data)[observed.category, plan.unit], share
+        )
+    values = likelihood.log_density(structure.lowered.layout, given.parameters, tiles)
+    values = values.ravel()[tiles.place]
+    if structure.contaminants:
+        logit = given.logit[plan.person]
+        values, share = mixed(values, observed.contaminant.ravel()[tiles.place], logit)
+    if structure.timeouts:
+        terms = _deadline_terms(structure, given, data, exact=True)[plan.occasion]
+        late = observed.responses.rt == jnp.inf
+        values = jnp.where(late, terms, values + terms * (structure.timeouts == "unrecorded"))
+        if structure.contaminants:
+            other = data.prior.contaminant.log_survival(plan.occasions.deadline)[plan.occasion]
+            share = jnp.where(late, jnp.exp(jax.nn.log_sigmoid(logit) + other - terms), share)
+    return Pointwise(values, share)
+
+
+def total(structure: Structure, given: Inputs, data: ProcessData) -> Scalar:
+    if structure.times and not (structure.contaminants or structure.timeouts):
+        layout = structure.lowered.layout
+        return likelihood.log_density(layout, given.parameters, data.observed.tiles).sum()
+    return pointwise(structure, given, data).log_likelihood.sum()
+
+
+def smooth_part(structure: Structure, given: Inputs, data: ProcessData) -> Scalar:
+    """The terms of the log-likelihood whose force comes from automatic differentiation."""
+    occasions, observed = data.plan.occasions, data.observed
+    value = jnp.zeros((), given.logit.dtype)
+    if not structure.times:
+        by_cell = _without_times(structure, given, data).ravel()
+        return (by_cell[observed.tiles.cell] * observed.nodes.weight.sum(0)).sum()
+    if structure.contaminants:
+        answered = occasions.trials - observed.timeouts
+        value -= answered @ jax.nn.softplus(given.logit)[occasions.person]
+    if structure.timeouts:
+        count = observed.timeouts if structure.timeouts == "recorded" else occasions.trials
+        value += count @ _deadline_terms(structure, given, data, exact=False)
+    return value
+
+
+def kernel_force(
+    structure: Structure, packing: Packing, given: Inputs, data: ProcessData
+) -> Inputs:
+    """The rest of the force, by the inputs."""
+    layout, observed = structure.lowered.layout, data.observed
+    if not structure.times:
+        return jax.tree.map(jnp.zeros_like, given)
+    if packing.nodes:
+        return Inputs(force.gradient(layout, given.parameters, observed.nodes), given.logit)
+    cells = _cells(observed.tiles.cell, data.plan)
+    rival = given.logit[cells.person] + observed.contaminant if structure.contaminants else None
+    by_parameters, by_rival = tile_force.gradient(
+        layout, given.parameters, cells, observed.nodes, rival
+    )
+    if by_rival is None:
+        return Inputs(by_parameters, given.logit)
+    by_logit = jax.ops.segment_sum(by_rival.sum(0), cells.person, len(given.logit))
+    return Inputs(by_parameters, by_logit)

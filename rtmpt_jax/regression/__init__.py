@@ -1,0 +1,1 @@
+"""The hierarchical shifted-Weibull regression of Rouder et al. (2008)."""

@@ -1,0 +1,286 @@
+"""The posterior of Equations 1 to 4 of Rouder et al. (2008), in the coordinates of HMC.
+
+A time is ``shift + (E / rate) ** (1 / shape)`` seconds, where E is a unit exponential.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from rtmpt_jax.data.columns import MS
+from rtmpt_jax.family import Dimensions, Pointwise, Position, Quantities, Responses, Scalar
+from rtmpt_jax.hierarchy.contaminants import mixed
+from rtmpt_jax.hierarchy.coordinates import Coordinates
+from rtmpt_jax.hierarchy.covariance import Matrix
+from rtmpt_jax.hierarchy.effects import Effects, Layer, spread
+from rtmpt_jax.regression.arrays import Observed, Plan, Tiled, WeibullData
+from rtmpt_kernels.fusion import in_precision, stored, total
+from rtmpt_kernels.variates import uniform
+
+_LEAST_WITH_CONTAMINANTS = 1e-3  # seconds; there a shift can pass over any trial
+
+
+class PopulationValues(NamedTuple):
+    mean: Float[Array, " mean"]
+    persons: Matrix
+    items: Matrix
+    """Roots of the covariances."""
+    shift_mean: Scalar
+    shift_sd: Scalar
+
+
+@dataclass(frozen=True)
+class WeibullPosterior:
+    """A `Family`. The means and each person's effects are those of the log rate's terms, then of
+    the log shape, then of the logit of the rate of contaminants."""
+
+    fixed: int
+    persons: Layer
+    items: Layer
+    contaminants: bool
+    cells: int
+    """In the tiles, padding included."""
+
+    @property
+    def _rate_terms(self) -> int:
+        return self.persons.size - 1 - self.contaminants
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        person_sd, person_entries, person_z = self.persons.shapes
+        item_sd, item_entries, item_z = self.items.shapes
+        return Coordinates(
+            mean=(self.fixed + 1 + self.contaminants,),
+            **person_sd,
+            **item_sd,
+            **person_entries,
+            **item_entries,
+            **item_z,
+            **person_z,
+            shift=(self.persons.members,),
+        )
+
+    @cached_property
+    def dimensions(self) -> Dimensions:
+        end, persons = self.coordinates.end, self.persons
+        joint = end["item_entries"]
+        return Dimensions(
+            end["mean"],
+            end["item_sd"],
+            joint,
+            end["item_z"] - joint,
+            persons.size + 1,
+            persons.members,
+        )
+
+    @property
+    def working_bytes(self) -> int:
+        return 8 * self.cells * (20 + 2 * (self.fixed + self.persons.size + self.items.size))
+
+    def _by_person(self, values: Tiled, plan: Plan) -> Float[Array, " person"]:
+        """Each person's mean."""
+        sums, counts = (
+            jax.ops.segment_sum(
+                jnp.where(plan.real, x, 0.0).sum(0), plan.person, self.persons.members
+            )
+            for x in (values, 1.0)
+        )
+        return sums / counts
+
+    def observe(self, data: WeibullData, responses: Responses) -> WeibullData:
+        """Rounded times keep the shift half a step below the fastest. Without that, ties there
+        would leave the posterior improper for shapes below 1."""
+        plan = data.plan
+        rt = jnp.ones(self.cells).at[plan.place].set(responses.rt).reshape(plan.real.shape)
+        steps = jnp.append(jnp.diff(jnp.sort(responses.rt)), jnp.inf)
+        half_step = jnp.where((steps == 0).any(), jnp.where(steps > 0, steps, jnp.inf).min() / 2, 0)
+        least = jnp.minimum(half_step, responses.rt.min() / 2)
+        if self.contaminants:
+            top = jnp.exp(self._by_person(jnp.log(rt), plan))
+            least = jnp.maximum(least, _LEAST_WITH_CONTAMINANTS)
+        else:
+            fastest = jnp.where(plan.real, rt, jnp.inf).min(0)
+            top = jax.ops.segment_min(fastest, plan.person, self.persons.members) - least
+        top = jnp.minimum(top, data.prior.shift_high)
+        excess = jnp.where(plan.real, rt - top[plan.person], 1)
+        observed = Observed(rt, top, excess, least, data.prior.contaminant.log_density(rt))
+        return data._replace(observed=observed)
+
+    def _unpack(
+        self, parts: dict[str, Array], data: WeibullData
+    ) -> tuple[Array, Effects, Effects, Scalar]:
+        """The means, the effects of people and of items, and the log prior of the position."""
+        prior = data.prior
+        persons, log_prior = self.persons.unpack(prior.persons, parts)
+        items, log_item_prior = self.items.unpack(prior.items, parts)
+        # The coordinates include this, so that they need not move with the items.
+        absorbed = (data.plan.absorbed * items.values).sum((1, 2))
+        mean = parts["mean"] - jnp.pad(absorbed, (0, 1 + self.contaminants))
+        log_prior += log_item_prior - (((mean - prior.location) / prior.sd) ** 2).sum() / 2
+        log_prior += (
+            jax.nn.log_sigmoid(parts["shift"]) + jax.nn.log_sigmoid(-parts["shift"])
+        ).sum()
+        return mean, persons, items, log_prior
+
+    def _assemble(self, mean: Array, persons: Effects, items: Effects, shift: Array) -> Quantities:
+        terms, others = jnp.split(persons.values, [self._rate_terms])
+        return {
+            "fixed": mean[: self.fixed],
+            "others": mean[self.fixed :],
+            "person": terms,
+            "person_others": others + mean[self.fixed :, None],
+            "covariance": persons.covariance,
+            "item": items.values,
+            "item_covariance": items.covariance,
+            "shift": shift,
+        }
+
+    def _evaluate(self, position: Position, data: WeibullData) -> tuple[Quantities, Array, Scalar]:
+        """Also the gap from each shift to its top, which is known more precisely than the shift."""
+        parts, top = self.coordinates.split(position), data.observed.top
+        mean, persons, items, log_prior = self._unpack(parts, data)
+        gap = (top - data.prior.shift_low) * jax.nn.sigmoid(-parts["shift"])
+        return self._assemble(mean, persons, items, top - gap), gap, log_prior
+
+    def log_rate(self, quantities: Quantities, plan: Plan) -> Tiled:
+        parts = [x * b for x, b in zip(plan.fixed, quantities["fixed"], strict=True)]
+        parts += list(plan.by_person * stored(quantities["person"][:, plan.person])[:, None])
+        parts += [
+            x * stored(b[plan.item]) for x, b in zip(plan.by_item, quantities["item"], strict=True)
+        ]
+        return total(parts)
+
+    def tiled(
+        self, quantities: Quantities, log_rate: Tiled, gap: Array, data: WeibullData
+    ) -> tuple[Tiled, Tiled, Tiled]:
+        """Each trial's log density, its probability of being a contaminant, and its E."""
+        plan, observed = data.plan, data.observed
+        log_shape, *logit = stored(quantities["person_others"][:, plan.person])
+        x, shape = observed.excess + stored(gap[plan.person]), stored(jnp.exp(log_shape))
+        log_x = stored(jnp.log(jnp.maximum(x, observed.least) if self.contaminants else x))
+        log_e = stored(log_rate + shape * log_x)
+        e = stored(jnp.exp(log_e))
+        values, share = log_e + log_shape - log_x - e, jnp.zeros_like(e)
+        if self.contaminants:
+            values, share = mixed(jnp.where(x > 0, values, -1e30), observed.contaminant, logit[0])
+        return jnp.where(plan.real, values, 0), share, e
+
+    def log_density(self, position: Position, data: WeibullData) -> Scalar:
+        quantities, gap, log_prior = self._evaluate(position, data)
+        log_rate = self.log_rate(quantities, data.plan)
+        return log_prior + self.tiled(quantities, log_rate, gap, data)[0].sum()
+
+    def force(self, position: Position, data: WeibullData) -> Position:
+        gradient = jax.grad(self.log_density)(*in_precision((position, data), jnp.float32))
+        return gradient.astype(position.dtype)
+
+    def interweave(
+        self, key: PRNGKeyArray, position: Position, data: WeibullData
+    ) -> tuple[Position, Scalar]:
+        person_key, item_key = jax.random.split(key)
+        parts, prior = self.coordinates.split(position), data.prior
+        _, persons, items, log_prior = self._unpack(parts, data)
+        parts |= self.persons.pack(self.persons.redrawn(person_key, prior.persons, persons))
+        parts |= self.items.pack(self.items.redrawn(item_key, prior.items, items))
+        return self.coordinates.join(parts), self._unpack(parts, data)[-1] - log_prior
+
+    def start(self, key: PRNGKeyArray, data: WeibullData) -> Position:
+        """Near each person's own level, with shifts well below most of their times."""
+        shift_key, shape_key = jax.random.split(key)
+        plan, observed, prior = data.plan, data.observed, data.prior
+        share = jax.random.uniform(shift_key, (), float, 0.4, 0.9) * (
+            0.6 if self.contaminants else 1
+        )
+        shape = jax.random.uniform(shape_key, (), float, 1.0, 2.5)
+        gap = (observed.top - prior.shift_low) * (1 - share)
+        x = jnp.maximum(observed.excess + gap[plan.person], gap[plan.person] / 10)
+        level = -shape * self._by_person(jnp.log(x), plan) - 0.5
+        mean = jnp.zeros(self.fixed).at[0].set(level.mean())
+        mean = jnp.append(mean, jnp.array([jnp.log(shape), -3.5][: 1 + self.contaminants]))
+        is_level = (plan.by_person >= 0).all((1, 2)) & (plan.by_person <= 1).all((1, 2))
+        is_level = jnp.pad(is_level, (0, 1 + self.contaminants))
+        sd = jnp.where(is_level, level.std() + 0.1, 0.1)
+        persons = Effects.independent(sd, prior.persons, is_level[:, None] * (level - level.mean()))
+        none = jnp.zeros((self.items.size, self.items.members))
+        items = Effects.independent(jnp.full(self.items.size, 0.2), prior.items, none)
+        shift = jnp.full(self.persons.members, jnp.log(share / (1 - share)))
+        parts = {"mean": mean, "shift": shift} | self.persons.pack(persons) | self.items.pack(items)
+        return self.coordinates.join(parts)
+
+    def quantities(self, position: Position, data: WeibullData) -> Quantities:
+        return self._evaluate(position, data)[0]
+
+    def report(self, quantities: Quantities, data: WeibullData) -> dict[str, Array]:
+        readout, terms = data.readout, self._rate_terms
+        coefficient, shape = (
+            readout.fixed @ quantities["fixed"],
+            jnp.exp(quantities["person_others"][0]),
+        )
+        sd, correlation = spread(quantities["covariance"], readout.persons)
+        item_sd, item_correlation = spread(quantities["item_covariance"], readout.items)
+        own = readout.persons[:terms, :terms] @ quantities["person"]
+        return {
+            "shift": MS * quantities["shift"].mean(),
+            "shape": shape.mean(),
+            "coefficient": coefficient,
+            "exponent": -coefficient[readout.slopes] / shape.mean(),
+            "median_shape": jnp.exp(quantities["others"][0]),
+            "contaminants": jax.nn.sigmoid(quantities["others"][-1]),
+            "sd_parameter": sd,
+            "sd_coefficient": sd[:terms],
+            "sd_shape": sd[terms],
+            "sd_contaminants": sd[-1],
+            "correlation": correlation,
+            "sd_item": item_sd,
+            "item_correlation": item_correlation,
+            "item_effect": readout.items @ quantities["item"],
+            "person_shift": MS * quantities["shift"],
+            "person_shape": shape,
+            "person_coefficient": own + (readout.shared @ coefficient)[:, None],
+            "person_contaminants": jax.nn.sigmoid(quantities["person_others"][-1]),
+        }
+
+    def pointwise(self, quantities: Quantities, data: WeibullData) -> Pointwise:
+        log_rate, gap = self.log_rate(quantities, data.plan), self.gap(quantities, data)
+        values, share, _ = self.tiled(quantities, log_rate, gap, data)
+        return Pointwise(values.ravel()[data.plan.place], share.ravel()[data.plan.place])
+
+    def gap(self, quantities: Quantities, data: WeibullData) -> Float[Array, " person"]:
+        return jnp.maximum(data.observed.top - quantities["shift"], 1e-17)
+
+    def draw(
+        self, key: PRNGKeyArray, population: PopulationValues | None, data: WeibullData
+    ) -> Quantities:
+        keys, prior, people = jax.random.split(key, 6), data.prior, (self.persons.members,)
+        if population is None:
+            mean = prior.location + prior.sd * jax.random.normal(keys[0], prior.sd.shape)
+            persons, _ = self.persons.draw_prior(keys[1], prior.persons)
+            items, _ = self.items.draw_prior(keys[2], prior.items)
+            top = prior.shift_high if data.observed is None else data.observed.top
+            shift = jax.random.uniform(keys[3], people, float, prior.shift_low, top)
+        else:
+            mean, persons, items, centre, sd = population
+            shift = jnp.abs(centre + sd * jax.random.normal(keys[3], people))
+        return self._assemble(
+            mean,
+            Effects.drawn(keys[4], persons, persons[:, :0], self.persons.members),
+            Effects.drawn(keys[5], items, items[:, :0], self.items.members),
+            shift,
+        )
+
+    def replicate(self, key: PRNGKeyArray, quantities: Quantities, data: WeibullData) -> Responses:
+        (key, mixture_key), plan = jax.random.split(key), data.plan
+        log_shape, *logit = quantities["person_others"][:, plan.person]
+        log_e = jnp.log(-jnp.log(uniform(key, plan.real.shape)))
+        log_x = (log_e - self.log_rate(quantities, plan)) / jnp.exp(log_shape)
+        rt = quantities["shift"][plan.person] + jnp.exp(log_x)
+        if self.contaminants:
+            chosen, own = data.prior.contaminant.draw(
+                mixture_key, jnp.broadcast_to(logit[0], rt.shape)
+            )
+            rt = jnp.where(chosen, own, rt)
+        return Responses(jnp.zeros(len(plan.place), int), rt.ravel()[plan.place])
