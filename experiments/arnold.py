@@ -11,25 +11,16 @@ from pathlib import Path
 import arviz_stats
 import numpy as np
 import pandas as pd
-from common import ARNOLD, SHARED, hardware
+from common import ARNOLD, SHARED, hardware, kept
 
 import rtmpt_jax as rtmpt
 
 KEYS = ["quantity", "name", "group"]
 
 
-def fitted(folder: Path, seed: int) -> rtmpt.Fit:
-    if not (folder / "fit.nc").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        checkpoint = folder / "checkpoint.nc"
-        rtmpt.fit(*ARNOLD, outliers="tukey", seed=seed, checkpoint=checkpoint).write(folder)
-        checkpoint.unlink()
-    return rtmpt.load(folder)
-
-
 def monte_carlo_errors(fit: rtmpt.Fit) -> pd.DataFrame:
     """The median, the width of the central 95% interval, and their standard errors."""
-    labels, draws = fit.problem.estimates(fit.posterior, "population")
+    labels, draws = fit.problem.catalogue.estimates(fit.posterior, "population")
     low, median, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=(0, 1))
     errors = [arviz_stats.mcse(draws, method="quantile", prob=p) for p in (0.025, 0.5, 0.975)]
     return labels.assign(
@@ -42,7 +33,10 @@ def monte_carlo_errors(fit: rtmpt.Fit) -> pd.DataFrame:
 
 def main(out: Path, seeds: list[int]) -> None:
     paper = pd.read_csv(SHARED / "reference/paper_table2_exp2.csv")
-    fits = {seed: fitted(out / f"seed{seed}", seed) for seed in seeds}
+    fits = {
+        seed: kept(out / f"seed{seed}", rtmpt.fit, *ARNOLD, outliers="tukey", seed=seed)
+        for seed in seeds
+    }
     rows = []
     for seed, fit in fits.items():
         both = paper.merge(fit.summary(), on=KEYS, suffixes=("_paper", ""))

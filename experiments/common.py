@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 import psutil
 
+import rtmpt_jax as rtmpt
+
 SHARED = Path(os.environ.get("RTMPT_SHARED", "../shared"))
 HERE = Path(__file__).parent
 EXAMPLE = SHARED / "models/detect_guess.mdl", SHARED / "data/rtmpt_example.txt"
@@ -33,6 +35,14 @@ def hardware() -> str:
     cpu = f"{name[1] if name else platform.processor()}, {os.cpu_count()} cores"
     gpu = "" if jax.default_backend() == "cpu" else f"{jax.devices()[0].device_kind}; "
     return f"{gpu}{cpu}; JAX {jax.__version__}"
+
+
+def kept(folder: Path, fit, *arguments, **options) -> rtmpt.Fit:
+    """The fit in a folder, made first if it is not there. A stopped one resumes."""
+    if not (folder / "fit.nc").exists():
+        fit(*arguments, checkpoint=folder / "checkpoint.nc", **options).write(folder)
+        (folder / "checkpoint.nc").unlink()
+    return rtmpt.load(folder)
 
 
 class PeerRun(NamedTuple):

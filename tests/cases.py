@@ -3,7 +3,11 @@
 import tomllib
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from rtmpt_jax import Model, Priors, Truth
+from rtmpt_jax.studies.design import design_table, planned_problem
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 INFORMATIVE = Priors(**tomllib.loads((EXPERIMENTS / "calibration_hmc.toml").read_text())["priors"])
@@ -28,3 +32,18 @@ SMALL_TRUTH = Truth(
     {"*": 0.2, "motor[all]": 40},
     max_motor_sd=80,
 )
+IDS = ["007", "7", "NA", "=1+1", "Zoë"]
+
+LAW = "rt ~ log(frequency) + (1 + log(frequency) | person) + (1 | item)"
+LAW_TRUTH = Truth(
+    {"shift": 400, "shape": 1.8, "Intercept": 1.6, "log(frequency)": 0.45},
+    {"shift": 40, "shape": 0.1, "Intercept": 0.4, "log(frequency)": 0.05},
+    item_sds=0.2,
+)
+WORDS = pd.DataFrame({"item": np.arange(50), "frequency": np.geomspace(1, 200, 50).round(2)})
+
+
+def planned(model, people=2, trials=None, plan=None, priors=None, **options):
+    """The problem that a design poses, before it has responses."""
+    table = design_table(model, people, 3 if plan is None and not trials else trials, plan, ())
+    return planned_problem(model, table, options, priors)

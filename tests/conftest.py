@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import rtmpt_jax as rtmpt
+from rtmpt_jax.samplers.device import disk_cache, precision
+from tests.cases import IDS, LAW, LAW_TRUTH, SMALL, SMALL_TRUTH, WORDS
+
 # Compiled code is shared by the test processes, and kept out of the user's own cache.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "compiled")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -20,7 +24,28 @@ def shared():
 
 @pytest.fixture
 def float64():
-    from rtmpt_jax.samplers.device import disk_cache, precision
-
     with precision(), disk_cache():
         yield
+
+
+@pytest.fixture(scope="session")
+def trials():
+    table = rtmpt.simulate(SMALL, SMALL_TRUTH, people=5, trials=40, seed=3)
+    table["person"] = table["person"].map(lambda n: IDS[n - 1] if n <= len(IDS) else f"s{n}")
+    table = table[(table["person"] != "7") | (table["category"] == "yes")]  # an empty cell
+    return table.round(2).sample(frac=1, random_state=1)
+
+
+@pytest.fixture(scope="session")
+def fit(trials):
+    return rtmpt.fit(SMALL, trials, progress=False)
+
+
+@pytest.fixture(scope="session")
+def times():
+    return rtmpt.simulate(LAW, LAW_TRUTH, people=12, plan=WORDS).round({"rt": 0})
+
+
+@pytest.fixture(scope="session")
+def regression(times):
+    return rtmpt.regress(LAW, times, progress=False)

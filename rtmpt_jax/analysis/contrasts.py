@@ -16,7 +16,8 @@ from rtmpt_jax.process.problem import ProcessProblem
 from rtmpt_jax.results.diagnostics import intervals
 from rtmpt_jax.results.fit import Fit
 
-_LEAST_BEYOND = 20  # draws on each side of a point, for a density there to be believed
+_LEAST_BEYOND = 30  # draws on each side of a point, for a density there to be believed
+_TAIL_STRETCH = 1.5
 Weights = Mapping[str, float]
 
 
@@ -36,22 +37,27 @@ def contrast_rows(catalogue: Catalogue, weights: Weights) -> pd.DataFrame:
 
 
 def _density(draws: Float[np.ndarray, " draw"], at: float, smoothing: float) -> tuple[float, bool]:
-    """A kernel estimate, and whether it is only an upper bound, taken nearer to the bulk."""
-    ordered = np.sort(np.where(np.isfinite(draws), draws, np.inf))
-    finite = ordered[np.isfinite(ordered)]
-    place = np.clip(at, finite[_LEAST_BEYOND], finite[-_LEAST_BEYOND])
+    """A kernel estimate, and whether ``at`` lay so far out that the tail had to be extended.
+
+    The extension is exponential, and slower than the outermost draws suggest, so it errs high.
+    """
+    finite = np.sort(draws[np.isfinite(draws)])
+    place = np.clip(at, finite[_LEAST_BEYOND], finite[-_LEAST_BEYOND - 1])
     spread = np.subtract(*np.quantile(finite, [0.75, 0.25])) / 1.349
-    with np.errstate(over="ignore"):
-        width = smoothing * min(spread, finite.std()) * len(draws) ** -0.2
-        return norm.pdf(ordered, place, width).mean(), place != at
+    tail = finite[:_LEAST_BEYOND] if at < place else finite[-_LEAST_BEYOND:]
+    with np.errstate(over="ignore", invalid="ignore"):
+        width = smoothing * np.fmin(spread, finite.std()) * len(draws) ** -0.2
+        decay = abs(at - place) / (_TAIL_STRETCH * np.abs(tail - place).mean())
+        density = norm.pdf(finite, place, width).sum() / len(draws)
+    return density * np.exp(-min(decay, 50)), place != at
 
 
 def _bayes_factor(posterior: np.ndarray, prior: np.ndarray, null: float) -> dict[str, float]:
     low, median, high = np.quantile(prior[np.isfinite(prior)], [0.025, 0.5, 0.975])
     # Priors of differences have a sharp peak, which a wide kernel would flatten.
     before, outside = _density(prior, null, 0.4)
-    after, bound = _density(posterior, null, 0.9)
-    factor = {"bayes_factor": np.nan if outside else before / after, "at_least": bound}
+    after, far = _density(posterior, null, 0.9)
+    factor = {"bayes_factor": np.nan if outside else before / after, "extrapolated": far}
     return factor | {"prior_median": median, "prior_low": low, "prior_high": high}
 
 
@@ -81,8 +87,8 @@ def contrast(fit: Fit, weights: Weights, *, null: float = 0.0) -> pd.DataFrame:
     ``"g in speed"``. They stand for the median person, and ``"mean do+"`` for the mean over people.
 
     The Bayes factor favours a difference from ``null``, under the prior that the fit's priors imply
-    for the contrast. That prior's median and central 95% are in the table. ``at_least`` marks a
-    lower bound, where too few draws come near ``null``.
+    for the contrast. That prior's median and central 95% are in the table. Where too few
+    draws come near ``null`` the factor is ``extrapolated``: rough, and on the low side.
     """
     contrast_rows(fit.problem.catalogue, weights)
     parts = [

@@ -15,7 +15,7 @@ from rtmpt_jax.results.fit import Fit
 
 _LOOKS: dict[str, dict[str, Any]] = {
     "Observed": {"color": "0.2", "marker": "o", "linestyle": ""},
-    "Predicted, with its central 95%": {"color": "0.2"},
+    "Predicted (95% band)": {"color": "0.2"},
 }
 
 

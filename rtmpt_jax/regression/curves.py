@@ -66,9 +66,8 @@ def statement(predictor: Predictor, posterior: xr.Dataset) -> str:
         step = f"per doubling of {power[1]}" if power else f"per unit of {term}"
         step = f"for {term}" if term.endswith("]") and ":" not in term else step
         direction = "falls" if centre < 0 else "rises"
-        changes.append(
-            f"the scale {direction} {_interval(change * np.sign(centre), '.1f' if power else '.3g', '%')} {step}"
-        )
+        amount = _interval(change * np.sign(centre), ".1f" if power else ".3g", "%")
+        changes.append(f"the scale {direction} {amount} {step}")
         exponents.append(f"exponent of {term} {_interval(exponent, '.3g')}")
     if INTERCEPT not in predictor.fixed.names or predictor.item.names not in ([], [INTERCEPT]):
         return "For a participant with average parameters, " + "; ".join(changes) + "."

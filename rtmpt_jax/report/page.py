@@ -42,11 +42,12 @@ def _figure(fit: Fit, name: str) -> dict[str, Any]:
 def methods(fit: Fit) -> str:
     """A paragraph for a paper: the data, the model, the priors, the sampler and the software."""
     trials, versions, run = fit.trials, fit.versions, fit.run
+    modes = f" in each of {len(run.modes)} credible modes" * (len(run.modes) > 1)
     return (
         f"The data were {len(trials):,} trials of {trials['person'].nunique():,} people. "
         f"{' '.join(fit.problem.trials.notes)} {fit.problem.methods()} After a search for modes "
-        f"from {STARTS} starts, we ran {CHAINS} chains of {_SAMPLERS[fit.settings.sampler]} in "
-        f"each of {len(run.modes)} credible mode{'s' * (len(run.modes) > 1)}, and kept "
+        f"from {STARTS} starts, we ran {CHAINS} chains of {_SAMPLERS[fit.settings.sampler]}"
+        f"{modes}, and kept "
         f"{run.length:,} draws from each chain (seed {fit.settings.seed}). We report posterior "
         "medians and 95% highest-density intervals. The software was rtmpt_jax "
         f"{versions['rtmpt-jax']}, with JAX {versions['jax']} and BlackJAX {versions['blackjax']}."

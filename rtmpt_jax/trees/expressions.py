@@ -64,8 +64,8 @@ def _difference(left: list[Product], right: list[Product]) -> list[Product]:
         return [Product(1, (Edge(edge.process, not edge.plus),))]
     raise InputError(
         "a minus sign can only make the complement of one process, as in (1-g). Write each path "
-        "as a product of such factors. For a node with three branches use two links, as in a, "
-        "(1-a)*b and (1-a)*(1-b), and give the second no time with 'b+ = b- = 0'"
+        "as a product of such factors. For a node with three branches use two nodes, as in a, "
+        "(1-a)*b and (1-a)*(1-b), and give the link between them no time with 'a- = 0'"
     )
 
 

@@ -50,6 +50,28 @@ def test_each_trial_gets_the_sum_over_its_paths(model):
     assert values.sum() == pytest.approx(sum(expected))
 
 
+@pytest.mark.parametrize("model", [SHALLOW, REPEATS])
+def test_survival_is_what_the_cdf_leaves(model):
+    layout, p, cell, rt, tiles = problem(*model, trials=30, ties=True)
+    values = jax.jit(likelihood.log_survival, static_argnums=0)(layout, p, tiles)
+    expected = [
+        sum(
+            np.exp(p.path_log_probability[path, unit])
+            * -np.expm1(
+                float(
+                    reference.log_cdf(
+                        t, p.rate[times, unit], p.motor_mean[c, unit], p.motor_sd[unit]
+                    )
+                )
+            )
+            for path, (times, end) in enumerate(zip(*model, strict=True))
+            if end == c
+        )
+        for t, c, unit in zip(rt, *divmod(cell, UNITS), strict=True)
+    ]
+    np.testing.assert_allclose(values.ravel()[tiles.place], np.log(expected), atol=1e-7, rtol=0)
+
+
 @pytest.mark.parametrize(
     ("model", "ties", "error"),
     [(SHALLOW, False, 1e-3), (REPEATS, False, 1e-3), (SHALLOW, True, 0.05)],

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import arviz_stats
 import jax
@@ -12,21 +13,7 @@ from typer.testing import CliRunner
 import rtmpt_jax as rtmpt
 from rtmpt_jax.cli.main import app
 from rtmpt_jax.samplers.run import Runner
-from tests.cases import SMALL, SMALL_TRUTH
-
-IDS = ["007", "7", "NA", "=1+1", "Zoë"]
-
-
-@pytest.fixture(scope="module")
-def trials():
-    table = rtmpt.simulate(SMALL, SMALL_TRUTH, people=5, trials=40, seed=3)
-    table["person"] = table["person"].map(lambda n: IDS[n - 1] if n <= len(IDS) else f"s{n}")
-    return table[(table["person"] != "7") | (table["category"] == "yes")].round(2)  # an empty cell
-
-
-@pytest.fixture(scope="module")
-def fit(trials):
-    return rtmpt.fit(SMALL, trials, progress=False)
+from tests.cases import IDS, SMALL, SMALL_TRUTH
 
 
 def test_the_truth_is_recovered_under_the_users_labels(fit):
@@ -45,7 +32,7 @@ def test_the_truth_is_recovered_under_the_users_labels(fit):
 
 def test_gibbs_agrees_with_hmc(fit, trials):
     fits = fit, rtmpt.fit(SMALL, trials, sampler="gibbs", progress=False)
-    draws = [f.problem.estimates(f.posterior, "population").draws for f in fits]
+    draws = [f.problem.catalogue.estimates(f.posterior, "population").draws for f in fits]
     error = np.hypot(*(arviz_stats.mcse(d, method="mean") for d in draws))
     assert fits[1].converged
     assert (np.abs(draws[0].mean((0, 1)) - draws[1].mean((0, 1))) < 4 * error).all()
@@ -129,3 +116,30 @@ def test_importing_changes_no_jax_setting():
         "assert all(jax.config.values[name] == value for name, value in before.items())"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_earlier_results_and_users_files_are_not_overwritten_unasked(fit, tmp_path):
+    (tmp_path / "persons.csv").write_text("mine")
+    with pytest.raises(rtmpt.InputError, match=r"already holds persons\.csv"):
+        fit.write(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["persons.csv"]
+
+
+def test_a_fit_that_would_not_fit_in_memory_is_refused(trials, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=5e8))
+    with pytest.raises(rtmpt.InputError, match=r"GB of memory.*Equate or fix"):
+        rtmpt.fit(SMALL, trials, progress=False)
+
+
+def test_counts_alone_agree_with_the_times_where_each_category_is_one_path(fit, trials):
+    counts = rtmpt.fit(SMALL, trials.drop(columns="rt"), times=False, progress=False)
+    assert counts.converged
+    assert set(counts.summary()["quantity"]) == {"probability", "sd_probability"}
+    draws = [f.posterior["probability"].to_numpy() for f in (fit, counts)]
+    assert (
+        np.abs(draws[0].mean((0, 1)) - draws[1].mean((0, 1))).max()
+        < 0.25 * draws[1].std((0, 1)).min()
+    )
+    assert rtmpt.checks(counts, draws=100)["statistic"].unique().tolist() == ["X1"]
+    with pytest.raises(rtmpt.InputError, match="cannot be compared"):
+        rtmpt.compare(fit, counts)

@@ -5,12 +5,12 @@ import jax
 import numpy as np
 import pytest
 
+from rtmpt_jax.catalogue import Selection
 from rtmpt_jax.process import gibbs
-from rtmpt_jax.process.posterior import ProcessPosterior
 from rtmpt_jax.samplers import evidence, hmc
 from rtmpt_jax.samplers.batching import Batching
 from rtmpt_jax.samplers.chain import Chain, Tuning
-from rtmpt_jax.samplers.device import key_for
+from rtmpt_jax.samplers.device import key_for, unused_gpu
 from rtmpt_jax.samplers.metric import estimate_metric
 from rtmpt_jax.samplers.search import climb
 from rtmpt_jax.studies import summaries
@@ -23,18 +23,12 @@ from tests.cases import EXPERIMENTS
 def test_every_step_of_the_recovery_study_lowers_for_cuda():
     spec = read_spec(EXPERIMENTS / "recovery.toml")
     condition, key = spec.conditions[0], key_for(1)
-    model, design = condition.model, condition.design
-    family, one = design.family(model), np.int64(1)
+    family, design, one = condition.source.family, condition.source.design, np.int64(1)
+    followed = family, Selection.of(condition.followed)
 
-    def data_set(key):
-        trials, truth = draw_data_set(
-            family, key, condition.source, design.matrix, *design.rows(model)
-        )
-        data = ProcessPosterior.prepare(
-            family,
-            *jax.tree.map(jax.numpy.asarray, (spec.priors.arrays(model), design.matrix)),
-            trials,
-        )
+    def data_set(key, population, design):
+        responses, truth = draw_data_set(family, key, population, design)
+        data = family.observe(design, responses)
         draws = climb(family, key, data)
         tuning = Tuning(estimate_metric(family, draws, 50.0, one, data), np.float64(0.1), 1.0)
         chain = Chain(draws[0].astype(float), np.float64(0))
@@ -44,13 +38,14 @@ def test_every_step_of_the_recovery_study_lowers_for_cuda():
             chains = jax.vmap(partial(sampler, family), (0, *[None] * 5))
             positions = chains(jax.random.split(key, 4), chain, tuning, one, 0.0, data)[1].position
             results.append(summaries.worst_mixing(None, positions))
-        results.append(summaries.against_truth(family, positions[0], truth, None, data))
+        results.append(summaries.against_truth(followed, positions[0], truth, None, data))
         return results, summaries.criteria(family, positions[0], data)
 
-    exported = jax.export.export(jax.jit(jax.vmap(data_set)), platforms=["cuda"])(
-        np.stack([key] * 2)
+    batched = jax.jit(jax.vmap(data_set, (0, None, None)))
+    exported = batched.trace(np.stack([key] * 2), condition.population, design).lower(
+        lowering_platforms=("cuda",)
     )
-    text = exported.mlir_module()
+    text = exported.as_text()
     assert "cusolver" in text
     assert "lapack" not in text
     assert "callback" not in text
@@ -77,3 +72,14 @@ def test_batching_answers_each_fit_however_long_it_runs():
         thread.join(60)
     assert results == {1: [101, 102, 103], 2: [203, 204, 205], 7: [710, 711, 712]}
     assert sorted(traces) == [1, 2]
+
+
+def test_an_unused_gpu_gets_advice(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    for name in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES"):
+        monkeypatch.delenv(name, raising=False)
+    assert not unused_gpu()
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU 0: Example")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    assert "[cuda]" in unused_gpu()

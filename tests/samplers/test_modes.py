@@ -7,11 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 
+from rtmpt_jax.catalogue import Catalogue
 from rtmpt_jax.data.trials import Trials
-from rtmpt_jax.family import Dimensions
-from rtmpt_jax.problem import Estimates
+from rtmpt_jax.family import Dimensions, Pointwise
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers import hmc
@@ -21,7 +20,8 @@ from rtmpt_jax.samplers import hmc
 class TwoModes:
     """A narrow, high mode at -1.5 and a wide, low one at 1.5. The data give the first's mass."""
 
-    dimensions = Dimensions(means=1, joint=2, loose=1, block=2, persons=5)
+    dimensions = Dimensions(means=1, population=2, joint=2, loose=1, block=2, persons=5)
+    working_bytes = 0
 
     def start(self, key, data):
         return jax.random.normal(key, (self.dimensions.size,)) + 2 * jnp.eye(13)[0] * jnp.sign(
@@ -44,32 +44,30 @@ class TwoModes:
     def quantities(self, position, data):
         return {"x": position[:2]}
 
+    def report(self, quantities, data):
+        return quantities
 
-@dataclass
+    def observe(self, data, responses):
+        return data
+
+    def pointwise(self, quantities, data):
+        return Pointwise(jnp.zeros(1), jnp.zeros(1))
+
+
 class Toy:
-    mass: float
-    family = TwoModes()
+    family, order, responses, explained = TwoModes(), np.arange(1), None, ()
     trials = Trials(pd.DataFrame({"row": ["1"], "rt": [1.0], "dropped": [False]}))
 
-    def data(self, device):
-        return np.float64(self.mass)
+    def __init__(self, mass):
+        self.design = np.float64(mass)
+        self.catalogue = Catalogue(group=["all"], axis=["first", "second"])
+        self.catalogue.add("x", "population", "x", ("axis",), {"first": "a", "second": "b"})
 
     def sampler(self, name):
         return hmc.advance
 
-    def posterior(self, quantities):
-        return xr.Dataset({"x": (("chain", "draw", "axis"), quantities["x"])})
-
-    def estimates(self, posterior, level):
-        labels = pd.DataFrame({"quantity": "x", "name": ["first", "second"], "group": "all"})
-        count = 2 * (level == "population")
-        return Estimates(labels[:count], posterior["x"].to_numpy()[..., :count])
-
-    def cautions(self):
+    def remarks(self, posterior):
         return []
-
-    def describe(self):
-        return {}
 
 
 @pytest.mark.parametrize("seed", [1, 2])

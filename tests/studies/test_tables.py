@@ -5,12 +5,13 @@ import pytest
 from scipy import stats
 
 from rtmpt_jax import InputError, Truth
-from rtmpt_jax.studies import plots, quantities, summaries, tables, workers
+from rtmpt_jax.family import Pointwise
+from rtmpt_jax.studies import plots, summaries, tables, workers
 from rtmpt_jax.studies.spec import read_spec
 from tests.cases import EXPERIMENTS, SMALL, SMALL_TRUTH
 
 BASE = {"model": SMALL, "truth": SMALL_TRUTH, "design": {"people": 3, "trials": 10}}
-COUNT = len(quantities.labels(SMALL, ["a", "b"]))
+COUNT = len(read_spec(BASE).conditions[0].followed)
 
 
 def gaussian_fits(datasets, true=0.0, bias=0.0, sd=1.0, count=COUNT):
@@ -50,7 +51,7 @@ def test_calibration_tells_right_from_wrong(flaw, passes):
 
 def test_power():
     spec = read_spec(BASE | {"kind": "power", "contrast": {"d in a": 1, "d in b": -1}})
-    assert spec.conditions[0].contrast[:3].tolist() == [1, -1, 0]
+    assert spec.conditions[0].followed["weight"].tolist() == [1, -1]
     fits = gaussian_fits(2000, true=1.96, count=1)
     result = tables.power(spec, fits)
     row = result["power"].iloc[0]
@@ -82,8 +83,8 @@ def test_criteria_on_a_normal_mean():
         def quantities(self, position, data):
             return {"mean": position[0]}
 
-        def pointwise_log_likelihood(self, quantities, data):
-            return -((data - quantities["mean"]) ** 2 + np.log(2 * np.pi)) / 2
+        def pointwise(self, quantities, data):
+            return Pointwise(-((data - quantities["mean"]) ** 2 + np.log(2 * np.pi)) / 2, None)
 
     rng, n = np.random.default_rng(0), 30
     data = rng.normal(size=n)
@@ -100,16 +101,18 @@ def test_criteria_on_a_normal_mean():
 
 def test_unlisted_correlations_are_independent_given_the_rest():
     means = {"d": 0.5, "*": 100}
-    factor = Truth(means, 1.0, [("d", "d-", 0.8), ("d-", "d+", -0.5)]).values(SMALL, ["a"]).factor
+    factor = Truth(means, 1.0, [("d", "d-", 0.8), ("d-", "d+", -0.5)]).person_factor(
+        SMALL.parameters
+    )
     np.testing.assert_allclose((factor @ factor.T)[0], [1, 0.8, -0.4, 0], atol=1e-9)
     impossible = [("d", "d-", 0.9), ("d-", "d+", 0.9), ("d", "d+", -0.9)]
     with pytest.raises(InputError, match="No population"):
-        Truth(means, 1.0, impossible).values(SMALL, ["a"])
+        Truth(means, 1.0, impossible).person_factor(SMALL.parameters)
 
 
 def test_the_papers_design():
     spec = read_spec(EXPERIMENTS / "recovery.toml")
-    assert len(spec.conditions[0].design.rows(spec.models["model"])[0]) == 7560
+    assert len(spec.conditions[0].source.order) == 7560
     assert (
         1
         == workers.batch_size(spec, 10**6)

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtmpt_jax import InputError, Model, Priors
-from rtmpt_jax.trees.lowering import lower, unidentified_by_counts
-from tests.cases import AWKWARD
+from rtmpt_jax.trees.lowering import lower, plain_copies, unidentified_by_counts
+from tests.cases import AWKWARD, planned
 
 ROWS = [("old", "hit", "d"), ("old", "hit", "(1-d)*g"), ("old", "miss", "(1 - d) * (1 - g)")]
 
@@ -48,7 +48,7 @@ def test_paths_stay_as_written():
         ("t;a;d\nt;b;(1-d)*g", "line 1 to line 2.*sum to 1"),
         ("t;a;d\n\nt;b;(1-d", "line 3"),
         ("t;a;d\nt;b;__import__('os').getcwd()", "line 2"),
-        ("a\nb\n1-a-b", "line 3.*two links"),
+        ("a\nb\n1-a-b", "line 3.*two nodes"),
         ("t;a;d\nt;b;1-d\nresp: t;c;left", "line 3.*no category 'c'"),
         ("t;a;d\nt;b;1-d\nresp: t;a;left", "line 2.*no response"),
         ("(" * 50 + "a" + ")" * 50, "nested"),
@@ -76,23 +76,67 @@ def test_restrictions_chain_and_keep_what_they_do_not_name():
     )
     assert model.parameters == ("dn", "dn-", "do-", "do+", "motor[new]", "motor[old]")
     assert model.meaning["g+"] == "do-"
-    np.testing.assert_allclose(np.exp(lower(model).log_constant), [1, 0.5, 0.5, 0.5, 1, 0.5])
+    np.testing.assert_allclose(
+        np.exp(lower(model, plain_copies(model)).log_constant), [1, 0.5, 0.5, 0.5, 1, 0.5]
+    )
 
 
 def test_priors_by_parameter_under_any_of_its_names():
-    prior = Priors(rate_rate={"g-": 0.02, "*": 0.3}, motor_mean={"right": 0.5}).arrays(AWKWARD)
+    prior = planned(
+        AWKWARD, priors=Priors(rate_rate={"g-": 0.02, "*": 0.3}, motor_mean={"right": 0.5})
+    ).design.prior
     assert AWKWARD.parameters == ("d", "g", "d-", "g+", "motor[left]", "motor[right]")
     np.testing.assert_array_equal(prior.population.mean.rate, [0, 0, 0.02, 0.3, 0, 0])
     np.testing.assert_array_equal(prior.population.mean.location, [0, 0, 0, 0, 0, 0.5])
     with pytest.raises(InputError, match="no parameter 'd\\+'"):
-        Priors(rate_rate={"d+": 1}).arrays(AWKWARD)
+        planned(AWKWARD, priors=Priors(rate_rate={"d+": 1}))
 
 
 def test_identification_by_counts():
-    model, both = Model.builtin("detect_guess"), np.array([True, True])
-    assert unidentified_by_counts(model, both) == ["dn", "do", "g"]
-    assert unidentified_by_counts(model.restrict("do = dn"), both) == []
-    assert unidentified_by_counts(model.restrict("do = dn"), np.array([True, False])) == ["dn", "g"]
+    def unidentified(model, *seen):
+        return unidentified_by_counts(model, plain_copies(model), np.array(seen))
+
+    model = Model.builtin("detect_guess")
+    assert unidentified(model, True, True) == ["dn", "do", "g"]
+    assert unidentified(model.restrict("do = dn"), True, True) == []
+    assert unidentified(model.restrict("do = dn"), True, False) == ["dn", "g"]
+    for name in ("process_dissociation", "source_monitoring", "pair_clustering"):
+        assert unidentified(Model.builtin(name), *[True] * len(Model.builtin(name).trees)) == []
+
+
+def test_a_node_with_three_branches_has_one_time_on_each():
+    model = Model.from_text("a\n(1-a)*b\n(1-a)*(1-b)").restrict("a- = 0")
+    times = lower(model, plain_copies(model)).layout.edge_time
+    assert [model.free_times[time] for time in times.ravel()] == ["a+", "b+", "b-"]
+
+
+@pytest.mark.parametrize(
+    ("name", "tree", "file", "theirs"),
+    [
+        (
+            "process_dissociation",
+            "incongruent",
+            "mptpy__conrey_sherman_et_al_2005_c-incomp.txt",
+            "0",
+        ),
+        (
+            "process_dissociation_automatic_first",
+            "incongruent",
+            "mptpy__conrey_sherman_et_al_2005_a-incomp.txt",
+            "0",
+        ),
+        ("quad", "compatible_left", "mptpy__conrey_quadruple_1.txt", "0"),
+        ("source_monitoring", "B", "multiverse__2HTSM_Submodel4.eqn", "Untypical"),
+        ("source_monitoring", "new", "multiverse__2HTSM_Submodel4.eqn", "New"),
+    ],
+)
+def test_builtin_trees_match_other_labs(name, tree, file, theirs, shared):
+    def categories(model, tree):
+        paths = [path for path in model.paths if path.tree == tree]
+        return {frozenset(str(p) for p in paths if p.category == q.category) for q in paths}
+
+    other = Model.from_file(shared / "models/public" / file)
+    assert categories(Model.builtin(name), tree) == categories(other, theirs)
 
 
 TREES = st.recursive(
@@ -124,7 +168,7 @@ def test_any_text_gives_a_model_or_an_input_error(text):
         model = Model.from_text(text)
     except InputError:
         return
-    assert len(lower(model).log_constant) == len(model.paths)
+    assert len(lower(model, plain_copies(model)).log_constant) == len(model.paths)
 
 
 def test_public_models_behave_as_their_index_says(shared):

@@ -1,0 +1,200 @@
+import arviz_stats
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy import stats
+from typer.testing import CliRunner
+
+import rtmpt_jax as rtmpt
+from rtmpt_jax.analysis import contrasts, criteria
+from rtmpt_jax.analysis.checks import Discrepancies, Grid
+from rtmpt_jax.cli.main import app
+from tests.cases import SMALL
+
+
+def by_scipy(values, trials):
+    """SMALL's log-likelihood is an ex-Gaussian; at these motor times nothing is truncated."""
+    own = values.sel(process="d", response="all").sel(
+        person=xr.DataArray(trials["person"].to_numpy(str), dims="trial")
+    )
+    yes, p = (trials["category"] == "yes").to_numpy(), own["person_probability"].to_numpy()
+    time = np.where(yes, own["person_time_plus"], own["person_time_minus"]) / 1000
+    mean, sd = own["person_motor_time"].to_numpy() / 1000, own["person_motor_sd"].to_numpy() / 1000
+    density = stats.exponnorm.logpdf(trials["rt"].to_numpy(), time / sd, mean, sd)
+    return np.log(np.where(yes, p, 1 - p)) + density - stats.norm.logcdf(mean / sd)
+
+
+def test_criteria_against_scipy_and_arviz(fit, trials, monkeypatch):
+    values = rtmpt.log_likelihood(fit)
+    assert values["row"].to_numpy().tolist() == trials.index.astype(str).tolist()
+    np.testing.assert_allclose(values, by_scipy(fit.posterior, fit.trials), atol=1e-4)
+
+    posterior, over = fit.posterior, ["chain", "draw"]
+    centre = posterior.mean(over)
+    centre["person_probability"][:] = stats.norm.cdf(
+        stats.norm.ppf(posterior["person_probability"]).mean((0, 1))
+    )
+    for name in ("person_time_plus", "person_time_minus"):
+        centre[name] = np.exp(np.log(posterior[name]).mean(over))
+    values = values.astype(float).drop_vars("row")
+    deviance = -2 * values.sum("trial")
+    loo = arviz_stats.loo(
+        xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": values.to_dataset()}),
+        pointwise=True,
+        reff=1,
+    )
+    expected = {
+        "dic": 2 * deviance.mean() + 2 * by_scipy(centre, fit.trials).sum(),
+        "dic_variance": deviance.mean() + deviance.var(ddof=1) / 2,
+        "waic": -2 * (np.log(np.exp(values).mean(over)) - values.var(over, ddof=1)).sum(),
+        "loo": -2 * loo.elpd,
+    }
+    monkeypatch.setattr(criteria, "_MOST_BYTES", 4 * deviance.size * 150)  # three passes
+    points = rtmpt.criteria(fit)
+    for name, value in expected.items():
+        assert points[name].sum() == pytest.approx(float(value), abs=0.1), name
+    np.testing.assert_allclose(points["loo"], -2 * loo.elpd_i, atol=0.02)
+    np.testing.assert_allclose(points["pareto_k"], loo.pareto_k, atol=0.05)
+
+
+def test_comparison_aligns_rows_and_refuses_other_trials(fit, trials, tmp_path):
+    options = {"progress": False, "ess": 100, "r_hat": 1.05}
+    firm = {
+        "rate_shape": 400,
+        "rate_rate": 40,
+        "scale_mean": 0,
+        "scale_sd": 0.01,
+    }  # all take 100 ms
+    wrong = rtmpt.fit(SMALL, trials[::-1], priors=firm, **options)
+    table = rtmpt.compare({"right": fit, "wrong": wrong}).set_index(["criterion", "model"])
+    shares = rtmpt.criteria(wrong)["loo"].to_numpy()[::-1] - rtmpt.criteria(fit)["loo"]
+    row = table.loc["loo", "wrong"]
+    assert row["difference"] == pytest.approx(shares.sum())
+    assert row["difference_se"] == pytest.approx(shares.std() * np.sqrt(len(shares)))
+    assert (table.xs("right", level=1)["difference"] == 0).all()
+    assert rtmpt.checks(wrong, draws=200)["p_value"][1] < 0.01, "X2 must see the wrong times"
+
+    fit.write(tmp_path / "a")
+    rtmpt.fit(SMALL, trials.assign(rt=trials["rt"] + 1), **options).write(tmp_path / "b")
+    result = CliRunner().invoke(app, ["compare", str(tmp_path / "a"), str(tmp_path / "b")])
+    assert result.exit_code == 2
+    assert "different trials" in result.stderr
+    assert "dic_variance" in CliRunner().invoke(app, ["compare", str(tmp_path / "a")]).stdout
+
+
+def test_checks_pass_on_the_model_and_reject_misfit(fit, trials):
+    table = rtmpt.checks(fit, draws=300)
+    assert table["group"].tolist() == ["overall"] * 3 + ["a"] * 3 + ["b"] * 3
+    assert (table["p_value"] > 0.02).all()
+    options = {"progress": False, "ess": 100, "r_hat": 1.05}
+    two_humps = trials.assign(rt=400 + 600 * (np.arange(len(trials)) % 2) + trials["rt"] / 10)
+    assert rtmpt.checks(rtmpt.fit(SMALL, two_humps, **options), draws=200)["p_value"][2] < 0.01
+    firm = {"probit_mean": -1, "probit_sd": 0.01, "scale_mean": 0, "scale_sd": 0.01}
+    assert (
+        rtmpt.checks(rtmpt.fit(SMALL, trials, priors=firm, **options), draws=200)["p_value"][0]
+        < 0.01
+    )
+
+
+def test_the_statistics_are_the_papers(fit):
+    """With gamma distributions in place of the model's, against direct sums."""
+    problem, rng = fit.problem, np.random.default_rng(0)
+    category, rt = problem.responses
+    person = problem.design.plan.person
+    law = stats.gamma(rng.uniform(8, 14, (2, 10, 1)), scale=0.05)
+    expected = np.bincount(person) * np.array([[0.6], [0.4]])
+    grid = Grid(rt, np.inf)
+    curves = expected[..., None] * law.cdf(np.append(grid.times, np.inf))
+    ((x1, x2, x3),) = Discrepancies(problem, grid, np.ones((1, 10), bool))(
+        problem.responses, curves
+    )
+    table = pd.DataFrame({"c": category, "p": person, "rt": rt})
+    means, model = (
+        table.groupby(["c", "p"])["rt"].mean().groupby("c").mean(),
+        law.mean().mean((1, 2)),
+    )
+    assert x1 == pytest.approx(stats.chisquare(np.bincount(category), expected.sum(1)).statistic)
+    assert x2 == pytest.approx(((means - model) ** 2 / model).sum(), rel=0.01)
+    gaps = [
+        np.arange(1, len(own) + 1) - expected[c] @ law.cdf(np.sort(own))[c]
+        for c, own in table.groupby("c")["rt"]
+    ]
+    assert x3 == pytest.approx((np.concatenate(gaps) ** 2).sum() / len(rt) ** 2, rel=0.001)
+
+
+def test_replicates_keep_the_design(fit, trials):
+    copies = rtmpt.replicate(fit, 200)
+    assert copies.query("replicate == 200")["person"].tolist() == trials["person"].tolist()
+    share = (copies["category"] == "yes").groupby([copies["person"], copies["replicate"]]).mean()
+    expected = fit.posterior["person_probability"].mean(["chain", "draw"])[0].to_series()
+    assert (
+        (share.groupby("person").mean() - expected).abs() < 4 * share.groupby("person").sem()
+    ).all()
+    table = rtmpt.quantile_check(fit, [0.25, 0.75])
+    assert table["observed"].between(table["low"], table["high"]).mean() > 0.7
+
+
+def test_contrasts(fit):
+    p = fit.posterior["probability"].sel(process="d")
+    draws = (p.sel(group="a") - p.sel(group="b")).to_numpy().ravel()
+    null = np.median(draws)
+    row = rtmpt.contrast(fit, {"d in a": 1, "d in b": -1}, null=null).iloc[0]
+    assert (row["contrast"], row["median"]) == ("d in a - d in b", pytest.approx(null))
+    # Two uniform probabilities differ by a triangular amount.
+    assert row["prior_high"] == pytest.approx(1 - np.sqrt(0.05), abs=0.02)
+    near = (np.abs(draws - null) < 0.03).mean() / 0.06
+    assert row["bayes_factor"] == pytest.approx((1 - null) / near, rel=0.2)
+    assert rtmpt.group_differences(fit)["p_direction"][0] == (draws > 0).mean()
+    slope = rtmpt.trend(fit, ["d in b", "d in a"], at=[1, 3]).iloc[0]
+    assert slope["median"] == pytest.approx(null / 2)
+    for weights, message in [({"d": 1}, "'d in a'"), ({"d in a": 1, "d+ in a": 1}, "cannot add")]:
+        with pytest.raises(rtmpt.InputError, match=message):
+            rtmpt.contrast(fit, weights)
+
+
+@pytest.mark.parametrize("distance", [0.5, 2, 6])
+def test_savage_dickey_on_normal_distributions(distance):
+    rng = np.random.default_rng(0)
+    found = contrasts._bayes_factor(rng.normal(distance, 1, 4000), rng.normal(0, 5, 20_000), 0)
+    exact = stats.norm.pdf(0, 0, 5) / stats.norm.pdf(distance)
+    assert found["extrapolated"] == (distance == 6)
+    assert (100 if distance == 6 else 0.7 * exact) < found["bayes_factor"] < 1.3 * exact
+
+
+def test_means_over_people_and_correlations_of_averages(fit):
+    draw, z = (
+        fit.posterior.isel(chain=0, draw=0, process=0, group=0),
+        stats.norm.ppf((np.arange(9999) + 0.5) / 9999),
+    )
+    people = stats.norm.cdf(
+        stats.norm.ppf(draw["probability"].item()) + draw["sd_probability"].item() * z
+    )
+    assert draw["mean_probability"] == pytest.approx(people.mean(), rel=1e-3)
+    people = draw["time_plus"].item() * np.exp(draw["sd_time_plus"].item() * z)
+    assert draw["mean_time_plus"] == pytest.approx(people.mean(), rel=1e-3)
+
+    r, posterior = fit.posterior["correlation"].to_numpy(), fit.posterior
+    minus, plus = (posterior[f"sd_time_{sign}"].to_numpy()[..., 0] for sign in ("minus", "plus"))
+    sd = np.sqrt(minus**2 + plus**2 + 2 * minus * plus * r[..., 1, 2])
+    expected = np.median((r[..., 0, 1] * minus + r[..., 0, 2] * plus) / sd)
+    assert rtmpt.correlation(fit, "d", ["d-", "d+"])["median"][0] == pytest.approx(expected)
+    with pytest.raises(rtmpt.InputError, match="independent"):
+        rtmpt.correlation(fit, "d", "motor[all]")
+
+
+def test_the_report_command(fit, tmp_path):
+    fit.write(tmp_path)
+    assert CliRunner().invoke(app, ["report", str(tmp_path)]).exit_code == 0
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    order = [
+        "Converged",
+        "Estimates",
+        "between groups",
+        "Predictive",
+        "<img",
+        "Gamma(1, 0.1)",
+        "seed 1",
+    ]
+    assert sorted(order, key=page.index) == order
+    assert page.count("src=") == page.count('src="data:image/png') == 8

@@ -1,0 +1,152 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rtmpt_jax import InputError
+from rtmpt_jax.analysis.laws import law_formulas
+from rtmpt_jax.formulas.predictor import Predictor
+from rtmpt_jax.formulas.syntax import parse
+
+RNG = np.random.default_rng(0)
+ROWS = pd.DataFrame(
+    {
+        "person": np.repeat(list("pqrs"), 12),
+        "item": np.tile(np.arange(12).astype(str), 4),
+        "x": np.tile([1.0, 2, 2, 5, 6, 7, 8, 9, 10, 20, 30, 40], 4),
+        "f": np.tile(["weak", "strong", "new"], 16),
+        "age": np.repeat([20.0, 31, 45, 60], 12),
+        "word.length": RNG.normal(size=48),
+        "a b": RNG.normal(size=48),
+    },
+    index=np.arange(48) + 2,
+)
+
+
+def bound(text, rows=ROWS, people_first=False):
+    return Predictor(parse(text), rows, people_first=people_first)
+
+
+def test_columns_are_coded_as_in_r():
+    predictor = bound("rt ~ f*log(x) + I(x^2) + word.length + `a b` + (1 + f | subj) + (1 | item)")
+    columns = pd.DataFrame(predictor.fixed.fitted, ROWS.index, predictor.fixed.names)
+    np.testing.assert_allclose(columns["f[weak]:log(x)"], (ROWS["f"] == "weak") * np.log(ROWS["x"]))
+    np.testing.assert_allclose(columns["I(x ^ 2)"], ROWS["x"] ** 2)
+    np.testing.assert_allclose(columns[["word.length", "a b"]], ROWS[["word.length", "a b"]])
+    assert predictor.person.names == ["Intercept", "f[strong]", "f[weak]"]
+    assert bound("rt ~ 0 + f").fixed.names == ["f[new]", "f[strong]", "f[weak]"]
+    assert bound("rt ~ f - 1 + (1 | item)").person.names == ["Intercept"]
+
+
+@pytest.mark.parametrize(
+    ("bars", "blocks"),
+    [
+        ("(x | person)", (2,)),
+        ("(1 + x || person)", (1, 1)),
+        ("(1|person) + (0 + x|person)", (1, 1)),
+    ],
+)
+def test_bars_say_what_correlates(bars, blocks):
+    person = bound(f"rt ~ x + {bars}").person
+    assert person.blocks == blocks
+    assert (person.transform[0, 1] == 0) == (len(blocks) == 2)
+
+
+def test_ranks_are_among_items_with_ties_shared():
+    fixed = bound("rt ~ rank(-x) + (1 | item)").fixed
+    assert fixed.fitted[:4, 1].tolist() == [12, 10.5, 10.5, 9]
+    assert fixed.at(pd.DataFrame({"x": [35.0]}))[0, 1] == 1.5
+
+
+def test_the_prior_does_not_depend_on_units_or_coding():
+    def covariance(text, rows):
+        basis = bound(text, rows, people_first=True).fixed_basis
+        return basis @ basis.T
+
+    plain = covariance("do ~ f * x", ROWS)
+    np.testing.assert_allclose(
+        covariance("do ~ f * x", ROWS.assign(x=ROWS["x"] * 60 + 1e7)), plain, atol=1e-6
+    )
+    np.testing.assert_allclose(covariance("do ~ 0 + f + x + f:x", ROWS), plain, atol=1e-9)
+    levels = covariance("do ~ f", ROWS)
+    np.testing.assert_allclose(np.diag(levels)[:3] + levels[0, 0] - 2 * levels[0, :3], [0, 4, 4])
+
+
+def test_cells_are_levels_few_values_or_quantiles():
+    predictor = bound("do ~ f + x + age")
+    assert predictor.within_people == ["f", "x"]
+    assert list(predictor.cells(["f"]).index) == ["[new]", "[strong]", "[weak]"]
+    assert list(predictor.cells(["x"]).index) == ["[x=2]", "[x=8]", "[x=30]"]
+    assert predictor.cells(["f", "age"]).index[1] == "[new, age=31]"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("rt ~ x + I(2*x)", r"cannot identify the term I\(2 \* x\)"),
+        ("rt ~ age + person", "cannot identify the term person"),
+        ("rt ~ age + (1 + age | person)", "term age by person"),
+        ("rt ~ log(x - 1)", r"log\(x - 1\) has no finite value in rows 2 \('1.0'\), 14"),
+        ("rt ~ log(f)", "needs numbers"),
+        ("rt ~ 0 + x", r"write factor\(x\)"),
+        ("rt ~ x^2", r"I\(x\^2\)"),
+        ("rt ~ x + 1 | item", "brackets of its own"),
+        ("rt ~ (1 | item) + (1 | f)", "only one column"),
+        ("rt ~ (1 | person/item)", "one column"),
+        ("rt ~ (x + f)**99999999", "too many"),
+        ("rt ~ y", "no column 'y'"),
+        ("x + f", "one '~'"),
+    ],
+)
+def test_errors_name_the_term(text, message):
+    with pytest.raises(InputError, match=message):
+        bound(text)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "open('{}', 'w')",
+        "I(open('{}', 'w'))",
+        "{{open('{}', 'w')}}",
+        "log(x.to_csv('{}'))",
+        "x.to_csv('{}')",
+    ],
+)
+def test_a_formula_runs_no_code(term, tmp_path):
+    with pytest.raises(InputError):
+        bound("rt ~ " + term.format(tmp_path / "made"))
+    assert not (tmp_path / "made").exists()
+
+
+PARTS = [
+    "x",
+    "f",
+    "1",
+    "0",
+    "log(",
+    "rank(",
+    "factor(",
+    "(",
+    ")",
+    *"++*:-|^/`~.",
+    " person",
+    " item",
+]
+
+
+@given(st.lists(st.sampled_from(PARTS), max_size=10))
+def test_any_text_gives_columns_or_an_input_error(parts):
+    try:
+        predictor = bound("rt ~ " + "".join(parts))
+    except InputError:
+        return
+    assert np.linalg.matrix_rank(predictor.fixed_basis) == len(predictor.fixed.names)
+
+
+def test_the_four_laws():
+    forms = law_formulas("rt ~ x + xx + (1 + x | person)", "x", "largest")
+    assert forms["power_in_rank"] == "rt ~ log(rank(-x)) + xx + (1 + log(rank(-x)) | person)"
+    with pytest.raises(InputError, match="as it is"):
+        law_formulas("rt ~ log(x)", "x", "largest")

@@ -1,0 +1,199 @@
+"""The likelihood under formulas, contaminants and deadlines, against plain sums over paths."""
+
+import re
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import rtmpt_jax as rtmpt
+from rtmpt_jax.problem import observed_data
+from rtmpt_jax.process import likelihood
+from rtmpt_jax.process.problem import ProcessProblem
+from rtmpt_jax.samplers.device import key_for, local_device, once
+from rtmpt_jax.studies.spec import read_spec
+from tests.cases import AWKWARD, EXPERIMENTS, planned
+
+PLAN = [
+    {"tree": tree, "x": x, "item": item, "limit": 650 + 100 * item, "repeats": 3}
+    for item, x in enumerate([0.0, 1.0, 3.0])
+    for tree in AWKWARD.trees
+]
+TRUTH = rtmpt.Truth(
+    {"d": 0.4, "g": 0.6, "d-": 90, "g+": 150, "motor[left]": 400, "motor[right]": 450}
+    | {"g+: x": 0.2, "contaminants": 0.1},
+    sds={"*": 0.3, "motor[left]": 30, "motor[right]": 30},
+    item_sds=0.4,
+    max_motor_sd=80,
+)
+RICH = {"formulas": ["g+ ~ x", "g ~ 1 + (1 | item)"], "contaminants": True, "deadline": "limit"}
+
+
+def evaluate(family, key, population, data):
+    quantities = family.draw(key, population, data)
+    return family.report(quantities, data), family.pointwise(quantities, data)
+
+
+def by_hand(row, reported, problem):
+    """One trial's log-likelihood and probability of being a contaminant."""
+    at = problem.catalogue.dataset({k: v[None, None] for k, v in reported.items()}).squeeze(
+        ["chain", "draw"]
+    )
+    own = at.sel(person=row.person)
+    d, g = own["person_probability"].to_numpy()
+    g = stats.norm.cdf(stats.norm.ppf(g) + own["item_effect"].sel(item=row.item).item())
+    slower = np.exp(at["coefficient"].sel(term="g+: x").item() * row.x)
+    means = {"g+": own["person_time_plus"].sel(person_time_plus_name="g[x=0]").item() * slower}
+    means["d-"] = means["g-"] = own["person_time_minus"].sel(process="d").item()
+    rate, junk = own["person_contaminants"].item(), stats.lognorm(2)
+
+    def summed(function, rt, category=None):
+        total = 0
+        for path in AWKWARD.paths:
+            if path.tree == row.tree and category in (None, path.category):
+                chances = [{"d": d, "g": g}[e.process] for e in path.edges]
+                chance = np.prod(
+                    [p if e.plus else 1 - p for p, e in zip(chances, path.edges, strict=True)]
+                )
+                rates = [1000 / means[e.time] if e.time in means else np.inf for e in path.edges]
+                motor = own["person_motor_time"].sel(response=AWKWARD.response_of[path[:2]]).item()
+                padded = np.append(rates, [np.inf] * (3 - len(rates)))
+                value = function(rt, padded, motor / 1000, own["person_motor_sd"].item() / 1000)
+                total += path.constant * chance * np.exp(value)
+        return (1 - rate) * total
+
+    late_junk = rate * junk.sf(row.deadline)
+    late = summed(rtmpt.path_log_survival, row.deadline) + late_junk
+    if row.rt == np.inf:
+        return np.log(late), late_junk / late
+    density = summed(rtmpt.path_log_density, row.rt, row.category) + rate * junk.pdf(row.rt) / 2
+    seen = 1 - late if problem.timeouts == "unrecorded" else 1
+    return np.log(density / seen), rate * junk.pdf(row.rt) / 2 / density
+
+
+def many_replicates(family, key, population, data, grid):
+    quantities = family.draw(key, population, data)
+    copies = jax.lax.map(
+        lambda k: family.replicate(k, quantities, data), jax.random.split(key, 1000)
+    )
+    return copies, likelihood.expected_counts(family.structure, quantities, data, grid)
+
+
+def slopes(family, key, data):
+    position = family.start(key, data) + 0.1 * jax.random.normal(key, (family.dimensions.size,))
+    steps = 1e-5 * jax.numpy.eye(len(position))
+    values = jax.lax.map(
+        lambda s: family.log_density(position + s, data), jax.numpy.vstack([steps, -steps])
+    )
+    return family.force(position, data), (values[: len(steps)] - values[len(steps) :]) / 2e-5
+
+
+@pytest.mark.parametrize("timeouts", ["recorded", "unrecorded"])
+def test_items_covariates_contaminants_and_deadlines_together(timeouts):
+    table = rtmpt.simulate(AWKWARD, TRUTH, people=3, plan=PLAN, **RICH, timeouts=timeouts)
+    assert table["rt"].isna().any() == (timeouts == "recorded")
+    problem = ProcessProblem.read(
+        AWKWARD, table.sample(frac=1, random_state=0), **RICH, timeouts=timeouts
+    )
+    family, population, grid = problem.family, problem.population(TRUTH), np.array([0.5, 0.7, 1e6])
+    with local_device() as device:
+        data = observed_data(problem, device)
+        reported, pointwise = once(device, evaluate, family, key_for(1), population, data)
+        (category, rt), counts = once(
+            device, many_replicates, family, key_for(1), population, data, grid
+        )
+        force, differences = once(device, slopes, family, key_for(1), data)
+    rows = problem.trials.table.iloc[problem.order].itertuples()
+    expected = np.array([by_hand(row, reported, problem) for row in rows])
+    np.testing.assert_allclose(np.transpose(pointwise), expected, atol=1e-8, rtol=0)
+    np.testing.assert_allclose(force, differences, atol=0.01 * np.abs(differences).max())
+    simulated = (
+        (category[..., None] == np.arange(4))[..., None] & (rt[..., None, None] < grid)
+    ).sum(1)
+    error = simulated.std(0) / np.sqrt(len(simulated))
+    assert (np.abs(simulated.mean(0) - counts.sum(1)) < 4 * error).all()
+
+
+def pointwise_at(family, person, motor_sd, data):
+    quantities = family.draw(key_for(1), None, data) | {"person": person, "motor_sd": motor_sd}
+    return family.pointwise(quantities, data).log_likelihood
+
+
+def test_formulas_equal_the_fifteen_trees_copied_by_hand():
+    copied = read_spec(EXPERIMENTS / "recovery.toml").conditions[0].source.model
+    truth = rtmpt.Truth(dict.fromkeys(copied.free_probabilities, 0.5) | {"*": 200})
+    table = rtmpt.simulate(copied, truth, people=21, trials=24)
+    kind, rate = table["tree"].str[:-1], "r" + table["tree"].str[-1]
+    two_trees = table.assign(
+        tree=np.where(kind == "new", "lure", "target"),
+        strength=kind.mask(kind == "new"),
+        base_rate=rate,
+    )
+    formulas = [f"do{s} ~ 0 + strength + (0 + strength | person)" for s in ("", "-", "+")]
+    formulas += [f"g{s} ~ 0 + base_rate + (0 + base_rate | person)" for s in ("", "-", "+")]
+    model = rtmpt.Model.builtin("default_interventionist")
+    problems = (
+        ProcessProblem.read(copied, table),
+        ProcessProblem.read(model, two_trees, formulas=formulas),
+    )
+    assert problems[0].family.packing == problems[1].family.packing
+
+    def copied_name(name):
+        name = re.sub(r"do(.?): strength\[(.).*", r"d\2\1", name)
+        return re.sub(r"g(.?): base_rate\[r(.)\]", r"g\2\1", name)
+
+    rng, results = np.random.default_rng(0), []
+    values = {
+        n: rng.normal(0.5 if "motor" in n else 2 * (n[-1] in "+-"), 0.1, 21)
+        for n in copied.parameters
+    }
+    for problem in problems:
+        person = np.array(
+            [values[copied_name(n)] for n in problem.catalogue.coordinates["parameter"]]
+        )
+        with local_device() as device:
+            data = observed_data(problem, device)
+            found = once(device, pointwise_at, problem.family, person, np.full(21, 0.06), data)
+        results.append(found[np.argsort(problem.order)])
+    np.testing.assert_allclose(*results, atol=1e-10, rtol=0)
+    assert abs(results[0].sum() - results[1].sum()) < 1e-8
+
+
+def test_a_positive_coefficient_on_a_time_means_slower():
+    model = rtmpt.Model.from_text("t ; yes ; d\nt ; no ; (1-d)").restrict("d+ = d-")
+    plan = pd.DataFrame(
+        {"person": [1, 1, 2, 2], "age": [20, 20, 70, 70], "x": [0, 1] * 2, "repeats": 2000}
+    )
+    means = {"d": 0.5, "d+[x=0]": 100, "d+: x": np.log(2), "motor[all]": 500, "motor[all]: age": 2}
+    truth = rtmpt.Truth(means, motor_sd=30, max_motor_sd=40)
+    table = rtmpt.simulate(model, truth, plan=plan, formulas=["d+ ~ x", "motor ~ age"])
+    cells = table.groupby(["age", "x"])["rt"]
+    assert (np.abs(cells.mean() - [550, 650, 650, 750]) < 4 * cells.sem()).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"formulas": "h ~ x"}, "not for an estimated parameter"),
+        ({"formulas": ["d- ~ x", "g- ~ x"]}, "two formulas for d-"),
+        ({"formulas": "g ~ x + (1 + x || person)"}, "single bar"),
+        ({"formulas": "g ~ 1 + (1 + x | person)"}, "outside the brackets"),
+        ({"formulas": "d ~ tree"}, "cannot identify the term tree"),
+        ({"formulas": "g ~ group"}, "term group .* within group a"),
+        ({"formulas": "g ~ gaps"}, "gaps is missing in rows"),
+        ({"times": False, "contaminants": True}, "need the times"),
+    ],
+)
+def test_errors_name_the_term(options, message):
+    plan = [row | {"gaps": row["x"] if row["tree"] == "pair" else None} for row in PLAN]
+    planned(AWKWARD, plan=plan, formulas="d ~ gaps")  # only the pairs use d
+    with pytest.raises(rtmpt.InputError, match=message):
+        planned(AWKWARD, {"a": 2, "b": 2}, plan=plan, **options)
+
+
+def test_gibbs_says_what_it_cannot_fit():
+    assert planned(AWKWARD, plan=PLAN, formulas="g ~ x").sampler("gibbs")
+    with pytest.raises(rtmpt.InputError, match=r"cannot fit item effects.*hmc"):
+        planned(AWKWARD, plan=PLAN, formulas="g ~ 1 + (1 | item)").sampler("gibbs")
