@@ -18,10 +18,9 @@ import pandas as pd
 from common import ARNOLD, HERE, SHARED, hardware, peer
 
 import rtmpt_jax as rtmpt
-from rtmpt_jax.data.trials import read_trials
+from rtmpt_jax.problem import observed_data
 from rtmpt_jax.process.problem import ProcessProblem
 from rtmpt_jax.samplers.device import key_for, local_device, once
-from rtmpt_jax.studies.truth import Truth
 
 ON_CPU = jax.default_backend() == "cpu"
 LANES = 1 if ON_CPU else 64
@@ -54,12 +53,12 @@ def repeat(function, position, count, data):
 
 def cost(model: rtmpt.Model, trials, **reading) -> dict:
     """Microseconds for one chain: CPU time on a CPU, and wall time shared by the lanes on a GPU."""
-    problem = ProcessProblem(model, read_trials(model, trials, **reading), rtmpt.Priors())
+    problem = ProcessProblem.read(model, trials, **reading)
     family, clock = problem.family, time.process_time if ON_CPU else time.monotonic
     with local_device() as device:
-        data = problem.data(device)
+        data = observed_data(problem, device)
         start = once(device, type(family).start, family, key_for(1), data)
-        row = {"trials": len(problem.trials.table), "nodes": family.shape.nodes}
+        row = {"trials": len(problem.trials.table), "nodes": family.packing.nodes}
         row["data_mb"] = sum(x.nbytes for x in jax.tree.leaves((data, start))) / 1e6
         for name, function, position, count in [
             ("value_us", family.log_density, start, 100),
@@ -80,7 +79,9 @@ def cost(model: rtmpt.Model, trials, **reading) -> dict:
 
 def time_kernel(peer_sweeps: int) -> None:
     model = rtmpt.Model.from_file(ARNOLD[0])
-    truth = Truth({"do": 0.5, "dn": 0.5, "g": 0.5, "motor[old]": 500, "motor[new]": 500, "*": 100})
+    truth = rtmpt.Truth(
+        {"do": 0.5, "dn": 0.5, "g": 0.5, "motor[old]": 500, "motor[new]": 500, "*": 100}
+    )
     rows = {"Arnold": cost(model, ARNOLD[1], outliers="tukey")}
     for people, trials in [(40, 30), (400, 30), (40, 300)]:
         table = rtmpt.simulate(model, truth, people=people, trials=trials)

@@ -53,7 +53,7 @@ def disagreement(first: list[rtmpt.Fit], second: list[rtmpt.Fit]) -> float:
     """The largest difference of a posterior mean, in Monte Carlo standard errors."""
     pooled = [
         np.concatenate(
-            [f.problem.estimates(f.posterior, "population").draws[:, -500:] for f in fits]
+            [f.problem.catalogue.estimates(f.posterior, "population").draws[:, -500:] for f in fits]
         )
         for fits in (first, second)
     ]

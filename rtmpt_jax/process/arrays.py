@@ -69,7 +69,9 @@ class Packing(NamedTuple):
         """Sizes that suit cells of about these counts. ``spare`` ones hold for any other counts."""
         width = tile_width(counts.sum() / (counts > 0).sum())
         worst_case = (counts.sum() + counts.size * (width - 1)) // width
-        tiles = worst_case if spare else (-(-counts // width)).sum()
+        needed = int((-(-counts // width)).sum())
+        step = 2 ** max(0, needed.bit_length() - 5)  # so that like data sets share compiled code
+        tiles = worst_case if spare else -(-needed // step) * step
         # The force's error grows with the norm of the counts, and falls sixfold per two nodes.
         enough = 8 + 2 * max(0, math.ceil(math.log(np.linalg.norm(counts) / 450, 6)))
         return cls(int(tiles), width, nodes * int(enough if spare else min(enough, counts.max())))

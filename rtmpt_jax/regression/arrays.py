@@ -6,7 +6,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from rtmpt_jax.data.trials import level_codes
-from rtmpt_jax.family import Scalar
 from rtmpt_jax.formulas.predictor import Predictor
 from rtmpt_jax.regression.priors import WeibullPriorArrays
 from rtmpt_kernels.packing import tile_width
@@ -47,8 +46,6 @@ class Observed(NamedTuple):
     """The largest shift that each person may have."""
     excess: Tiled
     """The time beyond that."""
-    least: Scalar
-    """The density is taken no nearer to the shift than this."""
     contaminant: Tiled
     """The log density that each trial would have as one."""
 

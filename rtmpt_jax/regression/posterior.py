@@ -1,8 +1,13 @@
 """The posterior of Equations 1 to 4 of Rouder et al. (2008), in the coordinates of HMC.
 
 A time is ``shift + (E / rate) ** (1 / shape)`` seconds, where E is a unit exponential.
+
+With contaminants a shift may pass over trials, and the density's kink at the shift would stall HMC
+at each. So there the onset is rounded: the Weibull variate is a softplus, `_ONSET` wide, of the
+time beyond the shift. That is still a density, and from 20 ms on it is the Weibull's within 1%.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -21,7 +26,7 @@ from rtmpt_jax.regression.arrays import Observed, Plan, Tiled, WeibullData
 from rtmpt_kernels.fusion import in_precision, stored, total
 from rtmpt_kernels.variates import uniform
 
-_LEAST_WITH_CONTAMINANTS = 1e-3  # seconds; there a shift can pass over any trial
+_ONSET = 0.004  # seconds
 
 
 class PopulationValues(NamedTuple):
@@ -96,18 +101,17 @@ class WeibullPosterior:
         would leave the posterior improper for shapes below 1."""
         plan = data.plan
         rt = jnp.ones(self.cells).at[plan.place].set(responses.rt).reshape(plan.real.shape)
-        steps = jnp.append(jnp.diff(jnp.sort(responses.rt)), jnp.inf)
-        half_step = jnp.where((steps == 0).any(), jnp.where(steps > 0, steps, jnp.inf).min() / 2, 0)
-        least = jnp.minimum(half_step, responses.rt.min() / 2)
         if self.contaminants:
             top = jnp.exp(self._by_person(jnp.log(rt), plan))
-            least = jnp.maximum(least, _LEAST_WITH_CONTAMINANTS)
         else:
+            steps = jnp.append(jnp.diff(jnp.sort(responses.rt)), jnp.inf)
+            step = jnp.minimum(jnp.where(steps > 0, steps, jnp.inf).min(), responses.rt.min())
             fastest = jnp.where(plan.real, rt, jnp.inf).min(0)
-            top = jax.ops.segment_min(fastest, plan.person, self.persons.members) - least
+            top = jax.ops.segment_min(fastest, plan.person, self.persons.members)
+            top -= jnp.where((steps == 0).any(), step / 2, 0)
         top = jnp.minimum(top, data.prior.shift_high)
         excess = jnp.where(plan.real, rt - top[plan.person], 1)
-        observed = Observed(rt, top, excess, least, data.prior.contaminant.log_density(rt))
+        observed = Observed(rt, top, excess, data.prior.contaminant.log_density(rt))
         return data._replace(observed=observed)
 
     def _unpack(
@@ -161,12 +165,18 @@ class WeibullPosterior:
         plan, observed = data.plan, data.observed
         log_shape, *logit = stored(quantities["person_others"][:, plan.person])
         x, shape = observed.excess + stored(gap[plan.person]), stored(jnp.exp(log_shape))
-        log_x = stored(jnp.log(jnp.maximum(x, observed.least) if self.contaminants else x))
+        if self.contaminants:
+            u = x / _ONSET
+            soft = stored(jax.nn.softplus(u))
+            log_x = jnp.where(u < -15, u, jnp.log(jnp.maximum(soft, 1e-7))) + math.log(_ONSET)
+        else:
+            log_x = jnp.log(x)
+        log_x = stored(log_x)
         log_e = stored(log_rate + shape * log_x)
         e = stored(jnp.exp(log_e))
         values, share = log_e + log_shape - log_x - e, jnp.zeros_like(e)
         if self.contaminants:
-            values, share = mixed(jnp.where(x > 0, values, -1e30), observed.contaminant, logit[0])
+            values, share = mixed(values + u - soft, observed.contaminant, logit[0])
         return jnp.where(plan.real, values, 0), share, e
 
     def log_density(self, position: Position, data: WeibullData) -> Scalar:
@@ -277,8 +287,10 @@ class WeibullPosterior:
         log_shape, *logit = quantities["person_others"][:, plan.person]
         log_e = jnp.log(-jnp.log(uniform(key, plan.real.shape)))
         log_x = (log_e - self.log_rate(quantities, plan)) / jnp.exp(log_shape)
-        rt = quantities["shift"][plan.person] + jnp.exp(log_x)
+        x = jnp.exp(log_x)
+        rt = quantities["shift"][plan.person] + x
         if self.contaminants:
+            rt = jnp.abs(rt + _ONSET * jnp.log(-jnp.expm1(-x / _ONSET)))
             chosen, own = data.prior.contaminant.draw(
                 mixture_key, jnp.broadcast_to(logit[0], rt.shape)
             )

@@ -12,9 +12,12 @@ from rtmpt_jax.analysis.checks import Discrepancies, Grid
 from rtmpt_jax.cli.main import app
 from tests.cases import SMALL
 
+QUICK = {"progress": False, "ess": 100, "r_hat": 1.05, "max_iterations": 1}
+ALIKE = {"scale_mean": 1, "scale_sd": 0.1, "extra_df": 400}  # people differ by about 0.05
+
 
 def by_scipy(values, trials):
-    """SMALL's log-likelihood is an ex-Gaussian; at these motor times nothing is truncated."""
+    """SMALL's log-likelihood is an ex-Gaussian, while the motor SD is small."""
     own = values.sel(process="d", response="all").sel(
         person=xr.DataArray(trials["person"].to_numpy(str), dims="trial")
     )
@@ -28,7 +31,9 @@ def by_scipy(values, trials):
 def test_criteria_against_scipy_and_arviz(fit, trials, monkeypatch):
     values = rtmpt.log_likelihood(fit)
     assert values["row"].to_numpy().tolist() == trials.index.astype(str).tolist()
-    np.testing.assert_allclose(values, by_scipy(fit.posterior, fit.trials), atol=1e-4)
+    untruncated = (fit.posterior["person_motor_sd"] < 90).all("person").to_numpy()
+    errors = (values.to_numpy() - by_scipy(fit.posterior, fit.trials))[untruncated]
+    assert np.abs(errors).max() < 1e-5
 
     posterior, over = fit.posterior, ["chain", "draw"]
     centre = posterior.mean(over)
@@ -59,14 +64,8 @@ def test_criteria_against_scipy_and_arviz(fit, trials, monkeypatch):
 
 
 def test_comparison_aligns_rows_and_refuses_other_trials(fit, trials, tmp_path):
-    options = {"progress": False, "ess": 100, "r_hat": 1.05}
-    firm = {
-        "rate_shape": 400,
-        "rate_rate": 40,
-        "scale_mean": 0,
-        "scale_sd": 0.01,
-    }  # all take 100 ms
-    wrong = rtmpt.fit(SMALL, trials[::-1], priors=firm, **options)
+    firm = ALIKE | {"rate_shape": 4000, "rate_rate": 400}  # every process takes 100 ms
+    wrong = rtmpt.fit(SMALL, trials[::-1], priors=firm, **QUICK)
     table = rtmpt.compare({"right": fit, "wrong": wrong}).set_index(["criterion", "model"])
     shares = rtmpt.criteria(wrong)["loo"].to_numpy()[::-1] - rtmpt.criteria(fit)["loo"]
     row = table.loc["loo", "wrong"]
@@ -76,7 +75,7 @@ def test_comparison_aligns_rows_and_refuses_other_trials(fit, trials, tmp_path):
     assert rtmpt.checks(wrong, draws=200)["p_value"][1] < 0.01, "X2 must see the wrong times"
 
     fit.write(tmp_path / "a")
-    rtmpt.fit(SMALL, trials.assign(rt=trials["rt"] + 1), **options).write(tmp_path / "b")
+    rtmpt.fit(SMALL, trials.assign(rt=trials["rt"] + 1), **QUICK).write(tmp_path / "b")
     result = CliRunner().invoke(app, ["compare", str(tmp_path / "a"), str(tmp_path / "b")])
     assert result.exit_code == 2
     assert "different trials" in result.stderr
@@ -87,13 +86,11 @@ def test_checks_pass_on_the_model_and_reject_misfit(fit, trials):
     table = rtmpt.checks(fit, draws=300)
     assert table["group"].tolist() == ["overall"] * 3 + ["a"] * 3 + ["b"] * 3
     assert (table["p_value"] > 0.02).all()
-    options = {"progress": False, "ess": 100, "r_hat": 1.05}
     two_humps = trials.assign(rt=400 + 600 * (np.arange(len(trials)) % 2) + trials["rt"] / 10)
-    assert rtmpt.checks(rtmpt.fit(SMALL, two_humps, **options), draws=200)["p_value"][2] < 0.01
-    firm = {"probit_mean": -1, "probit_sd": 0.01, "scale_mean": 0, "scale_sd": 0.01}
+    assert rtmpt.checks(rtmpt.fit(SMALL, two_humps, **QUICK), draws=200)["p_value"][2] < 0.01
+    firm = ALIKE | {"probit_mean": -1, "probit_sd": 0.05}
     assert (
-        rtmpt.checks(rtmpt.fit(SMALL, trials, priors=firm, **options), draws=200)["p_value"][0]
-        < 0.01
+        rtmpt.checks(rtmpt.fit(SMALL, trials, priors=firm, **QUICK), draws=200)["p_value"][0] < 0.01
     )
 
 

@@ -128,6 +128,11 @@ def test_formulas_equal_the_fifteen_trees_copied_by_hand():
     kind, rate = table["tree"].str[:-1], "r" + table["tree"].str[-1]
     two_trees = table.assign(
         tree=np.where(kind == "new", "lure", "target"),
+        category=np.where(
+            table["category"] == "old",
+            np.where(kind == "new", "fa", "hit"),
+            np.where(kind == "new", "cr", "miss"),
+        ),
         strength=kind.mask(kind == "new"),
         base_rate=rate,
     )
