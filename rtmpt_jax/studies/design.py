@@ -25,7 +25,7 @@ OPTIONS = ("formulas", "contaminants", "deadline", "timeouts", "times")
 
 
 def as_model_or_formula(given: Model | PathLike) -> Model | str:
-    """Text with a '~' is a regression's formula."""
+    """Text with a '~' that names no file is a regression's formula."""
     return (
         given if isinstance(given, str) and " ~" in given.replace("~ ", " ~") else as_model(given)
     )

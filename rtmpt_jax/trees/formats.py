@@ -12,7 +12,7 @@ from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.trees.expressions import MAX_PATHS, Edge, parse_sum
 
 SHARED_RESPONSE = "all"
-_DIRECTIVE = re.compile(r"(resp|const|const_prob|suppress|suppress_process)\s*:(.*)", re.I)
+_DIRECTIVE = re.compile(r'"?(resp|const|const_prob|suppress|suppress_process)\s*:(.*)', re.I)
 _LABEL = r"[^\s*()+^/][^\s*()]*(?<![+^/])"
 _SPACED = re.compile(rf"({_LABEL})\s+({_LABEL})\s+([\w(.].*)")
 
