@@ -6,8 +6,6 @@ python experiments/hard_cases.py [CASE ...]
 import sys
 
 import numpy as np
-import pandas as pd
-from common import SHARED
 
 import rtmpt_jax as rtmpt
 from rtmpt_jax.catalogue import draws_of
@@ -47,9 +45,13 @@ def like_names():
 
 
 def deep():
-    index = pd.read_csv(SHARED / "models/public/index.csv")
-    (file,) = index.query("paths == 192 and processes == 52")["file"]
-    return simulated(rtmpt.Model.from_file(SHARED / "models/public" / file), 6, 20)
+    """Three full trees of depth 6, with 192 paths, 52 processes and 16 categories each."""
+    lines = []
+    for tree, leaf in np.ndindex(3, 64):
+        names = [f"p{(63 * tree + 2**level - 1 + (leaf >> 6 - level)) % 52}" for level in range(6)]
+        edges = [name if leaf >> 5 - i & 1 else f"(1-{name})" for i, name in enumerate(names)]
+        lines.append(f"t{tree} ; c{leaf // 4} ; {'*'.join(edges)}")
+    return simulated(rtmpt.Model.from_text("\n".join(lines)), 6, 100)
 
 
 CASES = {

@@ -19,7 +19,8 @@ def spec(variant: str) -> dict:
         # Under the default Gamma(1, 0.1) a time of 20 ms or less has prior probability .007.
         return base | {"model": model, "priors": {"rate_shape": 1, "rate_rate": 0.01}}
     rivals = {"guess_first": model, "detect_first": HERE / "models/detect_first.eqn"}
-    return base | {"kind": variant, "models": rivals, "datasets": 100}
+    # A few fits of the wrong model mix very slowly, and would take hours with the default budget.
+    return base | {"kind": variant, "models": rivals, "datasets": 100, "max_iterations": 500}
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ TABLES = (
     "dropped",
 )
 """The CSV files in a fit's folder."""
-_RESULTS = ("fit.nc", "verdict.txt", "laws.csv", *(f"{name}.csv" for name in TABLES))
+REPORT = "report.html"
+_RESULTS = ("fit.nc", "verdict.txt", REPORT, "laws.csv", *(f"{name}.csv" for name in TABLES))
 
 
 def checked_path(path: PathLike, most_bytes: int) -> Path:

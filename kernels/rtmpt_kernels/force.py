@@ -45,6 +45,11 @@ def separated(
     return (up + down) / 2 * lift
 
 
+def truncation_point(mean: Array, sd: Array) -> Array:
+    """z0, short of where float32 would underflow. Very fast responders have a negative mean."""
+    return jnp.minimum(-mean / sd, 9)
+
+
 class Cells(NamedTuple):
     """All that a cell's density depends on, or the derivatives by it."""
 
@@ -57,7 +62,7 @@ class Cells(NamedTuple):
 
 def gradient(layout: Layout, parameters: Parameters, nodes: Nodes) -> Parameters:
     """Nearly the gradient of the summed log density, in the type of ``parameters``."""
-    sd, mean = parameters.motor_sd, jnp.maximum(parameters.motor_mean, 0)
+    sd, mean = parameters.motor_sd, parameters.motor_mean
     real = (layout.slot_time != PAD)[..., None]
     a = stored(separated(terms.slot_rates(layout, parameters.rate, sd), real))
     probability = jnp.exp(parameters.path_log_probability)
@@ -86,14 +91,19 @@ def slopes(
     They follow from dI_r/da = -(r + 1) I_(r+1) and dI_r/dz = I_(r-1) - a I_r.
     """
     a, weights, direct, mean, sd = (x[..., None, :] for x in cells)
-    orders, z0, weight = len(weights), stored(-mean / sd), nodes.weight.astype(a.dtype)
+    orders, z0, weight = (
+        len(weights),
+        stored(truncation_point(mean, sd)),
+        nodes.weight.astype(a.dtype),
+    )
     a, weights, direct, z0, cut = stored((a, weights, direct, z0, terms.truncation(a, z0)))
     z = stored(nodes.rt.astype(a.dtype) / sd + z0)
     parts = terms.terms(z, z0, a, cut, orders + 1)
     value, gaussian = parts.value, parts.gaussian
     density = terms.weighted_sum(weights, value) + direct * gaussian
     peak = jnp.exp(-z0 * z0 / 2)
-    area = stored(terms.ROOT_TWO_PI - peak * mills_ratio(-z0))
+    tail = peak * mills_ratio(jnp.abs(z0))
+    area = stored(jnp.where(z0 > 0, tail, terms.ROOT_TWO_PI - tail))
     mixed = density if rival is None else density + jnp.exp(rival - parts.shift) * (sd * area)
     share = stored(jnp.where(density > 1e-30, weight / mixed, 0))
     own = weight if rival is None else stored(share * density)

@@ -63,7 +63,6 @@ def _closed_form(
     sd = jnp.broadcast_to(parameters.motor_sd, direct.shape)
     z0 = -parameters.motor_mean / sd
     offset = jnp.log((1 if survival else sd) * terms.ROOT_TWO_PI) + log_ndtr(-z0)
-    offset = jnp.where(z0 <= 0, offset, jnp.nan)
     if survival:
         weights, bounds = (terms.survival_weights(w, a) for w in (weights, bounds))
         direct = jnp.exp(category_log_probability(layout, parameters.path_log_probability))

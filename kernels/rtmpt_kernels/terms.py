@@ -81,10 +81,9 @@ class Truncation(NamedTuple):
 
 
 def truncation(a: Float[Array, "slot ..."], z0: Float[Array, "..."]) -> Truncation:
-    """Valid for a non-negative motor mean."""
     u = jnp.abs(a - z0)
     ratio, edge = mills_ratio(u), jnp.exp(-u * u / 2)
-    return Truncation(ratio, ROOT_TWO_PI - ratio * edge, edge)
+    return Truncation(ratio, jnp.where(z0 > a, ratio * edge, ROOT_TWO_PI - ratio * edge), edge)
 
 
 class Terms(NamedTuple):

@@ -82,7 +82,7 @@ def _cells(
         rates += a
         direct.append(jnp.where(real[0], 0, chance))
         chances.append(chance)
-    mean = jnp.maximum(fetch(parameters.motor_mean, category), 0)
+    mean = fetch(parameters.motor_mean, category)
     cells = Cells(jnp.stack(rates), jnp.stack(weights)[None], total(direct), mean, sd)
     return cells, total(chances)
 
@@ -105,7 +105,8 @@ def log_survival(
 ) -> Float[Array, " tile"]:
     """Nearly `likelihood.log_survival`, in a form that JAX can differentiate."""
     (a, weights, _, mean, sd), probability = _cells(layout, parameters, tiles)
-    z, z0 = (rt - mean) / sd, -mean / sd
+    z0 = force.truncation_point(mean, sd)
+    z = rt / sd + z0
     parts = terms.terms(z, z0, a, terms.truncation(a, z0), 1)
     motor, shift, scale = terms.motor_tail(z, parts)
     value = scale * terms.weighted_sum(terms.survival_weights(weights, a), parts.value)

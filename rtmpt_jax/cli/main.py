@@ -11,7 +11,7 @@ from typer import Argument, Option
 import rtmpt_jax as rtmpt
 from rtmpt_jax.cli import options as o
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.files import claim_folder
+from rtmpt_jax.files import REPORT, claim_folder
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -186,9 +186,7 @@ def report(folder: o.Folder) -> None:
     """Write report.html into a fit's folder: verdict, estimates, checks, plots and methods."""
     with _plain_errors():
         result = rtmpt.load(folder)
-        path = rtmpt.write_report(
-            result, (folder if folder.is_dir() else folder.parent) / "report.html"
-        )
+        path = rtmpt.write_report(result, (folder if folder.is_dir() else folder.parent) / REPORT)
     typer.echo(f"{result.verdict().splitlines()[0]}\n\nThe report is {path}")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
 

@@ -13,7 +13,7 @@ import xarray as xr
 from rtmpt_jax.catalogue import LEVELS
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.files import TABLES, PathLike, claim_folder, prepare_folder
+from rtmpt_jax.files import REPORT, TABLES, PathLike, claim_folder, prepare_folder
 from rtmpt_jax.problem import Problem
 from rtmpt_jax.results import diagnostics, storage, verdict
 from rtmpt_jax.results.sampling import Log, sample
@@ -255,6 +255,7 @@ class Fit:
         """Write ``fit.nc``, the verdict and the tables into a folder, as ``rtmpt fit`` does."""
         folder = claim_folder(folder, overwrite)
         self.save(folder / "fit.nc")
+        (folder / REPORT).unlink(missing_ok=True)  # it was about the fit that is now replaced
         summaries = map(self.summary, ("population", "mean", "person", "item", "correlation"))
         tables = *summaries, self.modes(), self.trial_stats, self.dropped
         for name, table in zip(TABLES, tables, strict=True):

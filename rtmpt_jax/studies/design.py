@@ -1,5 +1,6 @@
 """Who does which trials: a study's design, as a table without responses."""
 
+import os
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -26,9 +27,9 @@ OPTIONS = ("formulas", "contaminants", "deadline", "timeouts", "times")
 
 def as_model_or_formula(given: Model | PathLike) -> Model | str:
     """Text with a '~' that names no file is a regression's formula."""
-    return (
-        given if isinstance(given, str) and " ~" in given.replace("~ ", " ~") else as_model(given)
-    )
+    if isinstance(given, str) and "~" in given[1:] and not os.path.isfile(given):
+        return given
+    return as_model(given)
 
 
 def _checked(counts: Mapping[str, Any], what: str, least: int) -> dict[str, int]:

@@ -40,7 +40,7 @@ incongruent ; correct ; (1-A)*C
 incongruent ; error   ; A + (1-A)*(1-C)
 """,
     "source_monitoring": """\
-# Two-high-threshold source monitoring: Submodel 4 of Bayen, Murnane & Erdfelder (1996).
+# Two-high-threshold source monitoring (Bayen, Murnane & Erdfelder 1996), Submodel 4.
 # D detects an item, d its source, b guesses "old", and g guesses source A.
 A   ; A   ; D*d + D*(1-d)*g + (1-D)*b*g
 A   ; B   ; D*(1-d)*(1-g) + (1-D)*b*(1-g)

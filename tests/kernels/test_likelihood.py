@@ -21,6 +21,7 @@ def problem(paths, categories, trials, ties):
         rate[:, 0], rate[:, 1] = 7.0, 7 * (1 + 1e-5 * np.arange(4))
     probability = rng.dirichlet(np.ones(len(paths)), UNITS).T
     mean, sd = rng.uniform(0.1, 0.5, (2, UNITS)), rng.uniform(0.04, 0.12, UNITS)
+    mean[:, 2:] *= [[-0.2, 1], [-1, 0.05]]  # people whose motor time is mostly cut off
     cell, rt = rng.integers(1, 2 * UNITS, trials), rng.gamma(5, 0.13, trials)  # cell 0 is empty
     tiles = jax.jit(pack_tiles, static_argnums=(2, 3, 4))(cell, rt, 2 * UNITS, 4, trials // 4 + 8)
     parameters = Parameters(rate, np.log(probability), mean, sd)

@@ -32,6 +32,11 @@ def test_mdl_counts_categories_through_unequal_trees():
     assert model.parameters == ("a", "a-", "a+", "motor[0]", "motor[1]")
 
 
+def test_a_file_saved_with_every_cell_quoted():
+    text = '"t";"a";"d"\n"t";"b";"1-d"\n"resp: t";"a";"left"\n"resp: t";"b";"right"'
+    assert Model.from_text(text).responses == ("left", "right")
+
+
 def test_numeric_codes_that_recur_pick_the_response():
     assert Model.from_text("a;0;d\na;1;1-d\nb;0;g\nb;1;1-g").responses == ("0", "1")
 
