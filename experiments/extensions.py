@@ -32,7 +32,7 @@ def items(out: Path) -> None:
         "truth": rtmpt.Truth(MEANS | {"C+: x": 0.3}, SDS, item_sds=0.5, **MOTOR),
         "design": {"people": 16, "plan": plan},
     }
-    study = rtmpt.study(spec | GOAL, out, datasets=100)
+    study = rtmpt.study(spec | GOAL, out, datasets=60)
     print(f"{study}\n{show(study.tables['recovery'])}\n{show(study.tables['recovery_sds'])}")
 
 
@@ -48,7 +48,7 @@ def deadlines(out: Path) -> None:
         "truncated": {"deadline": DEADLINE, "timeouts": "unrecorded"},
     }.items():
         spec = {"model": MODEL, "truth": truth, "design": design, "monitor": "means"}
-        study = rtmpt.study(spec | GOAL | options, out / name, datasets=30)
+        study = rtmpt.study(spec | GOAL | options, out / name, datasets=20)
         print(f"\n{name}: {repr(study).splitlines()[0]}\n{show(study.tables['recovery'])}")
 
 

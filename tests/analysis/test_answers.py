@@ -53,13 +53,16 @@ def test_criteria_against_scipy_and_arviz(fit, trials, monkeypatch):
         "dic": 2 * deviance.mean() + 2 * by_scipy(centre, fit.trials).sum(),
         "dic_variance": deviance.mean() + deviance.var(ddof=1) / 2,
         "waic": -2 * (np.log(np.exp(values).mean(over)) - values.var(over, ddof=1)).sum(),
-        "loo": -2 * loo.elpd,
     }
     monkeypatch.setattr(criteria, "_MOST_BYTES", 4 * deviance.size * 150)  # three passes
     points = rtmpt.criteria(fit)
     for name, value in expected.items():
         assert points[name].sum() == pytest.approx(float(value), abs=0.1), name
-    np.testing.assert_allclose(points["loo"], -2 * loo.elpd_i, atol=0.02)
+    # BlackJAX smooths only tails with k above 1/3, and ArviZ smooths all. So the two differ, but by
+    # far less than the Monte Carlo error of either.
+    weights = np.exp(-values)
+    error = 2 * weights.std(over) / weights.mean(over) / np.sqrt(deviance.size)
+    assert (np.abs(points["loo"].to_numpy() + 2 * loo.elpd_i) < error).all()
     np.testing.assert_allclose(points["pareto_k"], loo.pareto_k, atol=0.05)
 
 
@@ -86,8 +89,8 @@ def test_checks_pass_on_the_model_and_reject_misfit(fit, trials):
     table = rtmpt.checks(fit, draws=300)
     assert table["group"].tolist() == ["overall"] * 3 + ["a"] * 3 + ["b"] * 3
     assert (table["p_value"] > 0.02).all()
-    two_humps = trials.assign(rt=400 + 600 * (np.arange(len(trials)) % 2) + trials["rt"] / 10)
-    assert rtmpt.checks(rtmpt.fit(SMALL, two_humps, **QUICK), draws=200)["p_value"][2] < 0.01
+    skewed_left = trials.assign(rt=trials["rt"].max() + 300 - trials["rt"])
+    assert rtmpt.checks(rtmpt.fit(SMALL, skewed_left, **QUICK), draws=200)["p_value"][2] < 0.01
     firm = ALIKE | {"probit_mean": -1, "probit_sd": 0.05}
     assert (
         rtmpt.checks(rtmpt.fit(SMALL, trials, priors=firm, **QUICK), draws=200)["p_value"][0] < 0.01

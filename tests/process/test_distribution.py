@@ -38,4 +38,4 @@ def test_the_gradient():
 
     for name, slope in jax.jit(jax.grad(total))(VALUES).items():
         up, down = (total(VALUES | {name: VALUES[name] + step}) for step in (1e-6, -1e-6))
-        assert slope == pytest.approx((up - down) / 2e-6, rel=1e-3), name
+        np.testing.assert_allclose(slope, (up - down) / 2e-6, rtol=1e-3, err_msg=name)

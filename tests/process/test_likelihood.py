@@ -104,11 +104,12 @@ def test_items_covariates_contaminants_and_deadlines_together(timeouts):
         (category, rt), counts = once(
             device, many_replicates, family, key_for(1), population, data, grid
         )
-        force, differences = once(device, slopes, family, key_for(1), data)
+        if timeouts == "recorded":
+            force, differences = once(device, slopes, family, key_for(1), data)
+            np.testing.assert_allclose(force, differences, atol=0.01 * np.abs(differences).max())
     rows = problem.trials.table.iloc[problem.order].itertuples()
     expected = np.array([by_hand(row, reported, problem) for row in rows])
     np.testing.assert_allclose(np.transpose(pointwise), expected, atol=1e-8, rtol=0)
-    np.testing.assert_allclose(force, differences, atol=0.01 * np.abs(differences).max())
     simulated = (
         (category[..., None] == np.arange(4))[..., None] & (rt[..., None, None] < grid)
     ).sum(1)

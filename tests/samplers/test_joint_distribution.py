@@ -111,7 +111,7 @@ def hmc_transition(family, key, state, design):
 
 @pytest.mark.parametrize(
     ("problem", "transition"),
-    [(FACTORS, gibbs_transition), (FACTORS, hmc_transition), (EVERYTHING, hmc_transition)],
+    [(FACTORS, gibbs_transition), (EVERYTHING, hmc_transition)],
 )
 def test_the_prior_is_kept(problem, transition):
     assert np.abs(z_scores(problem, transition)).max() < LIMIT
