@@ -28,7 +28,7 @@ POPULATION = ["mean", "sd", "log_shape", "shape_sd", "item_sd"]
 def plain(rt, x, person, item, fastest):
     """As one would write it: non-centred, with a standardised covariate and like priors."""
     people = len(fastest)
-    mean = numpyro.sample("mean", dist.Normal(0, jnp.array([5.0, 1.0])))
+    mean = numpyro.sample("mean", dist.Normal(0, jnp.array([5.0, 3.0])))
     sd = numpyro.sample("sd", dist.HalfNormal(jnp.array([1.0, 0.3])))
     root = numpyro.sample("root", dist.LKJCholesky(2))
     own = mean + sd * (numpyro.sample("z", dist.Normal().expand([people, 2])) @ root.T)

@@ -30,7 +30,7 @@ class WeibullPriors(SharedPriors):
     intercept_mean: float = 0.0
     """The log rate at the covariates' means is Normal(intercept_mean, intercept_sd)."""
     intercept_sd: float = 5.0
-    effect_sd: float = 1.0
+    effect_sd: float = 3.0
     """Standardised effects on the log rate are Normal(0, effect_sd)."""
     log_shape_mean: float = 0.5
     """The mean of people's log shapes is Normal(log_shape_mean, log_shape_sd)."""
