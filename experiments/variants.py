@@ -1,6 +1,7 @@
-"""Two variations on recovery.toml, with its design and truth.
+"""Three variations on recovery.toml, with its design and truth.
 
 python experiments/variants.py short-times OUT [DATASETS]   a prior that allows 20 ms processes
+python experiments/variants.py steady-motor OUT [DATASETS]  half the assumed motor SD
 python experiments/variants.py mimicry OUT [DATASETS]       the paper's mimicry study
 """
 
@@ -18,6 +19,11 @@ def spec(variant: str) -> dict:
     if variant == "short-times":
         # Under the default Gamma(1, 0.1) a time of 20 ms or less has prior probability .007.
         return base | {"model": model, "priors": {"rate_shape": 1, "rate_rate": 0.01}}
+    if variant == "steady-motor":
+        truth = base["truth"] | {
+            name: base["truth"][name] / 2 for name in ("motor_sd", "max_motor_sd")
+        }
+        return base | {"model": model, "truth": truth}
     rivals = {"guess_first": model, "detect_first": HERE / "models/detect_first.eqn"}
     # A few fits of the wrong model mix very slowly, and would take hours with the default budget.
     return base | {"kind": variant, "models": rivals, "datasets": 100, "max_iterations": 500}

@@ -16,6 +16,7 @@ from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results.fit import Fit
 
 Given = Fit | PathLike
+_MOST_HIGH_K = 0.01  # as a share of the points
 
 
 def _named(fits: tuple[Given | Mapping[str, Given], ...]) -> dict[str, Fit]:
@@ -66,9 +67,14 @@ def _ranked(points: dict[str, pd.DataFrame], criterion: str, suffix: str = "") -
             "difference_se": behind.std() * np.sqrt(len(behind)),
         }
     )
+    if criterion == "dic":
+        # On a curved ridge the posterior mean fits badly, which lowers pD and flatters the model.
+        others = pd.Series({name: own["waic_penalty"].sum() for name, own in points.items()})
+        table["reliable"] = bool((table["penalty"] > others / 2).all())
     if criterion == "loo":
         k = pd.DataFrame({name: own["pareto_k"] for name, own in points.items()})
         table = table.assign(max_pareto_k=k.max(), high_pareto_k=(k > MOST_PARETO_K).sum())
+        table["reliable"] = bool((k > MOST_PARETO_K).mean().max() <= _MOST_HIGH_K)
     return table.sort_values("value").rename_axis("model").reset_index()
 
 
@@ -90,7 +96,8 @@ def compare(*fits: Given | Mapping[str, Given]) -> pd.DataFrame:
     """DIC in both forms, WAIC and PSIS-LOO of fits, saved fits, or a mapping of names to them.
 
     All are deviances, so smaller is better. ``difference`` is to the best model, and its standard
-    error is over trials. Regressions with item effects also get ``dic_items`` and ``loo_items``,
+    error is over trials. ``reliable`` is False where a diagnostic says not to rank by a criterion.
+    Regressions with item effects also get ``dic_items`` and ``loo_items``,
     in which those effects are integrated out and the points are the items.
     """
     named = _named(fits)
@@ -98,8 +105,10 @@ def compare(*fits: Given | Mapping[str, Given]) -> pd.DataFrame:
         name: pointwise_criteria(named[name]).iloc[order].reset_index(drop=True)
         for name, order in _aligned(named).items()
     }
-    tables = [_ranked(points, name) for name in ("dic", "dic_variance", "waic", "loo")]
+    tables = [_ranked(points, name) for name in ("loo", "waic", "dic_variance", "dic")]
     if by_item := _items_integrated(named):
-        tables += [_ranked(by_item, name, "_items") for name in ("dic", "loo")]
-    table = pd.concat(tables, ignore_index=True).astype({"high_pareto_k": "Int64"})
+        tables += [_ranked(by_item, name, "_items") for name in ("loo", "dic")]
+    table = pd.concat(tables, ignore_index=True).astype(
+        {"high_pareto_k": "Int64", "reliable": "boolean"}
+    )
     return table.assign(converged=[named[name].converged for name in table["model"]])

@@ -125,7 +125,10 @@ def criteria(fit: Fit) -> pd.DataFrame:
 
 
 def log_likelihood(fit: Fit, draws: int | None = None) -> xr.DataArray:
-    """Each trial's log-likelihood, per second, in the input's order. By default for every draw."""
+    """Each trial's log-likelihood, per second, in the input's order. By default for every draw.
+
+    With several modes, the draws come mode by mode, and not in the order of ``fit.posterior``.
+    """
     chosen = positions(fit, draws)
     with engine_for(fit) as engine:
         matrix, _ = _matrix(engine, engine.family, chosen, np.argsort(fit.problem.order))

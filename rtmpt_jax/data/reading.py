@@ -14,7 +14,7 @@ from rtmpt_jax.data.trials import ONE_GROUP, Trials
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.trees.model import Model
 
-_RESERVED = ("row", "dropped", "rt", "category")
+_RESERVED = ("row", "dropped", "rt", "category", "deadline")
 
 
 class _Reader:

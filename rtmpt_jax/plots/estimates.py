@@ -51,7 +51,7 @@ def persons(fit: Fit, quantity: str | None = None) -> Figure:
     table, trials = fit.summary("person"), fit.trials
     table = table[table["quantity"] == quantity] if quantity else table
     group = trials.groupby("person")["group"].first() if "group" in trials else None
-    table = table.assign(group="all" if group is None else table["person"].map(group))
+    table = table.assign(group="all" if group is None else table["person"].map(group).astype(str))
     groups = fit.problem.catalogue.coordinates["group"]
     groups = groups if set(table["group"]) <= set(groups) else sorted(set(table["group"]))
     parts = list(table.groupby(["quantity", "name"], sort=False))[:MOST_PANELS]

@@ -51,7 +51,7 @@ def _interval(draws: np.ndarray, form: str, unit: str = "") -> str:
 
 
 def statement(predictor: Predictor, posterior: xr.Dataset) -> str:
-    """The curve of a participant with average parameters, as the paper states it."""
+    """The curve of a participant with average parameters, under a formula with an intercept."""
     factors, changes, exponents = "", [], []
     for term in (name for name in predictor.fixed.names if name != INTERCEPT):
         exponent = posterior["exponent"].sel(slope=term).to_numpy()
@@ -69,7 +69,7 @@ def statement(predictor: Predictor, posterior: xr.Dataset) -> str:
         amount = _interval(change * np.sign(centre), ".1f" if power else ".3g", "%")
         changes.append(f"the scale {direction} {amount} {step}")
         exponents.append(f"exponent of {term} {_interval(exponent, '.3g')}")
-    if INTERCEPT not in predictor.fixed.names or predictor.item.names not in ([], [INTERCEPT]):
+    if predictor.item.names not in ([], [INTERCEPT]):  # the mean then has no such simple form
         return "For a participant with average parameters, " + "; ".join(changes) + "."
     variance = (
         posterior["sd_item"].to_numpy()[..., 0] ** 2 if predictor.item.names else np.zeros(())

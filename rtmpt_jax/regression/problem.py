@@ -217,7 +217,9 @@ class WeibullProblem:
         if posterior is None:
             return []
         pinned = [] if self.contaminants else shifts.anticipations(self.predictor, posterior)
-        return [curves.statement(self.predictor, posterior), *pinned, *shifts.low_shapes(posterior)]
+        has_curve = INTERCEPT in self.predictor.fixed.names
+        curve = [curves.statement(self.predictor, posterior)] if has_curve else []
+        return [*curve, *pinned, *shifts.low_shapes(posterior)]
 
     def methods(self) -> str:
         return (

@@ -10,6 +10,7 @@ from rtmpt_jax.data.columns import MS
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.family import Data, Family, Responses
 from rtmpt_jax.files import PathLike
+from rtmpt_jax.formulas.syntax import parse
 from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.problem import Problem
 from rtmpt_jax.process.problem import ProcessProblem
@@ -95,4 +96,5 @@ def simulate(
         responses, _ = once(device, draw_data_set, problem.family, *arguments)
     simulated = problem.labelled(responses)
     drawn = [name for name in ("tree", "category", "rt") if name in simulated]
-    return table.assign(**{name: simulated[name].to_numpy() for name in drawn})
+    names = {"rt": parse(chosen).target} if isinstance(chosen, str) else {}
+    return table.assign(**{names.get(name, name): simulated[name].to_numpy() for name in drawn})

@@ -7,7 +7,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import rtmpt_jax as rtmpt
-from rtmpt_jax.analysis import contrasts, criteria
+from rtmpt_jax.analysis import comparison, contrasts, criteria
 from rtmpt_jax.analysis.checks import Discrepancies, Grid
 from rtmpt_jax.cli.main import app
 from tests.cases import SMALL
@@ -83,6 +83,13 @@ def test_comparison_aligns_rows_and_refuses_other_trials(fit, trials, tmp_path):
     assert result.exit_code == 2
     assert "different trials" in result.stderr
     assert "dic_variance" in CliRunner().invoke(app, ["compare", str(tmp_path / "a")]).stdout
+
+
+def test_dic_is_flagged_where_its_plug_in_fails():
+    sound = pd.DataFrame({"dic": [1.0, 2], "dic_penalty": 0.4, "waic_penalty": 0.5})
+    assert comparison._ranked({"a": sound, "b": sound}, "dic")["reliable"].all()
+    ridge = sound.assign(dic_penalty=0.05)
+    assert not comparison._ranked({"a": sound, "b": ridge}, "dic")["reliable"].any()
 
 
 def test_checks_pass_on_the_model_and_reject_misfit(fit, trials):
