@@ -1,7 +1,7 @@
 """One progress bar for fits and studies, on standard error or in a notebook."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -12,11 +12,11 @@ from rtmpt_jax.samplers.device import unused_gpu
 
 
 @contextmanager
-def progress_bar(visible: bool) -> Iterator[Callable[..., None]]:
+def progress_bar(visible: bool, remarks: Sequence[str] = ()) -> Iterator[Callable[..., None]]:
     """A function of the stage, and optionally the share done and the seconds left."""
     console = Console(stderr=True)
-    if visible and (advice := unused_gpu()):
-        console.print(advice, markup=False, highlight=False)
+    for line in filter(None, [unused_gpu(), *remarks] if visible else []):
+        console.print(line, markup=False, highlight=False)
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     live = visible and (console.is_terminal or console.is_jupyter)
     left_column = TextColumn("{task.fields[left]}")

@@ -67,9 +67,9 @@ class Truth:
             rows = catalogue.find([f"{key} in {g}" if len(groups) > 1 else key for g in groups])
             medians = np.median(draws_of(posterior, rows), axis=(0, 1))
             means[key] = dict(zip(groups, medians.tolist(), strict=True))
-        medians = posterior.median(["chain", "draw"])
-        sds = medians["sd_parameter"].to_series().to_dict()
-        item_sds = medians["sd_item"].to_series().to_dict() if "sd_item" in medians else {}
+        centre = posterior.median(["chain", "draw"])
+        sds = centre["sd_parameter"].to_series().to_dict()
+        item_sds = centre["sd_item"].to_series().to_dict() if "sd_item" in centre else {}
         pairs = catalogue.rows("correlation").query("variable == 'correlation'")
         pairs = pairs.assign(value=draws_of(posterior, pairs).mean((0, 1)))
         correlations = pairs[["parameter", "other_parameter", "value"]].to_numpy().tolist()

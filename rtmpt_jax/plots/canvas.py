@@ -70,4 +70,4 @@ def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
 def bars(axis: Axes, table: pd.DataFrame, places: np.ndarray, **options: Any) -> None:
     """Medians with their intervals, along the horizontal axis."""
     axis.hlines(places, table["hdi_low"], table["hdi_high"], options["color"], linewidth=1.2)
-    axis.plot(table["median"], places, linestyle="", **{"markersize": 4} | options)
+    axis.plot(table["median"], places, linestyle="", markersize=4, **options)

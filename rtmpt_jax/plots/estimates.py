@@ -17,7 +17,10 @@ def _forest(table: pd.DataFrame) -> Figure:
         for _, part in table.groupby("quantity")["name"]
     )
     figure, axes = panels(
-        len(quantities), 3.3, 0.8 + 0.17 * lines + 0.1 * min(lines, 6), 3 - (len(quantities) == 4)
+        len(quantities),
+        2.9 + 0.075 * min(28, table["name"].str.len().max()),
+        0.8 + 0.17 * lines + 0.1 * min(lines, 6),
+        3 - (len(quantities) == 4),
     )
     for axis, quantity in zip(axes, quantities, strict=True):
         part = table[table["quantity"] == quantity]

@@ -37,6 +37,7 @@ from rtmpt_jax.trees.lowering import unidentified_by_counts
 from rtmpt_jax.trees.model import Model
 
 _LEAST_OMEGA_SHAPE = 0.5
+_FAR = 20
 _EXTREME = 10  # times this far from the median, either way, are too much for quadrature nodes
 
 
@@ -237,7 +238,22 @@ class ProcessProblem:
                 f"The counts alone do not identify {listing(names, 20)}. Their estimates rest on "
                 f"{basis}."
             )
-        return remarks
+        return remarks + self._about_extreme_times()
+
+    def _about_extreme_times(self) -> list[str]:
+        table = self.trials.table
+        if self.contaminants or not self.times:
+            return []
+        answered = table[table["rt"] < np.inf]
+        slow = answered[
+            answered["rt"] > _FAR * answered.groupby("person")["rt"].transform("median")
+        ]
+        named = [f"row {row} ({rt:.1f} s)" for row, rt in slow[["row", "rt"]].to_numpy()]
+        return [
+            f"Some responses take over {_FAR} times their person's median: {listing(named)}. Any "
+            "process could be to blame for one, so they distort the times and can keep the fit "
+            "from converging. Fit with --contaminants, or with --outliers tukey."
+        ] * bool(named)
 
     def methods(self) -> str:
         model = self.model

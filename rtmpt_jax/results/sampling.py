@@ -129,6 +129,7 @@ def sample(
     """Sample until the goal is met or the budget is spent."""
     require_memory(problem.family, problem.catalogue.size)
     sampler, store = problem.sampler(settings.sampler), _Checkpoint(checkpoint, problem, settings)
+    least = 2 * start[0].iterations if start else 0
     start = store.load() or start
     log = list(start[1]) if start else []
     wall = time.monotonic() - (log[-1]["seconds"] if log else 0)
@@ -138,10 +139,11 @@ def sample(
         used = {"seconds": time.monotonic() - wall, "cpu_seconds": time.process_time() - cpu}
         log.append(used | {"iterations": run.iterations, "ess": run.least_ess, "r_hat": run.r_hat})
 
-    with local_device() as device, progress_bar(progress) as show:
+    with local_device() as device, progress_bar(progress, problem.remarks(None)) as show:
         show("Compiling")
         engine = Engine(problem.family, observed_data(problem, device), device, (settings.seed,))
-        runner = Runner(engine, sampler, _goal(problem, engine, settings), show)
+        goal = _goal(problem, engine, settings)._replace(least_iterations=least)
+        runner = Runner(engine, sampler, goal, show)
         if start:
             run = start[0]
             if run.at_check:  # the goal may be a new one

@@ -24,6 +24,8 @@ def shortfalls(tables: dict[str, pd.DataFrame], run: Run) -> list[str]:
     found = []
     if run.stuck:
         found.append("a chain hardly moves")
+    if run.hopeless:
+        found.append("the chains sit in different places, so sampling was given up early")
     if run.crossed:
         found.append("chains have crossed between modes, so the modes' weights do not hold")
     ess, name = _worst(tables["population"], "ess_bulk")

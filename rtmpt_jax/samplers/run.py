@@ -24,6 +24,8 @@ _POOR_ESS = 0.03  # for each iteration; below this the draws so far are better u
 _LEAST_ACCEPTANCE = 0.1
 _RETUNINGS = 2
 _REACH_GROWTH = 2.5
+_HOPELESS = 1.3  # in R-hat, after the last retuning and this many iterations:
+_PATIENCE = 2000
 
 Positions = Float[Array, "chain draw coordinate"]
 
@@ -40,6 +42,8 @@ class Goal(NamedTuple):
     ess: float
     max_iterations: int
     """For each chain, not counting the first warm-up."""
+    least_iterations: int = 0
+    """Before these, even a hopeless run goes on."""
 
 
 class Run(NamedTuple):
@@ -91,8 +95,15 @@ class Run(NamedTuple):
         rates = [joined([piece.acceptance for piece in pieces], 1) for pieces in self.chunks]
         return any(rate.mean(1).min() < _LEAST_ACCEPTANCE for rate in rates)
 
+    @property
+    def hopeless(self) -> bool:
+        """The chains sit in different places, and the longest trajectories do not link them."""
+        tried = self.retunings == _RETUNINGS and self.length * self.thin >= _PATIENCE
+        return tried and self.r_hat > _HOPELESS
+
     def finished(self, goal: Goal) -> bool:
-        return self.at_check and (self.met or self.iterations >= goal.max_iterations)
+        given_up = self.hopeless and self.iterations >= goal.least_iterations
+        return self.at_check and (self.met or given_up or self.iterations >= goal.max_iterations)
 
 
 def _halved(draws: Draws) -> Draws:

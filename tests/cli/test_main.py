@@ -49,3 +49,10 @@ def test_bad_input_exits_with_2(options, message, data, tmp_path):
 def test_help_needs_no_jax():
     code = "import sys, rtmpt_jax.cli.main; assert 'jax' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_an_extreme_time_is_named_before_any_fit(tmp_path):
+    rows = "".join(f"1,lure,cr,{rt}\n" for rt in (500, 600, 30_000))
+    (tmp_path / "t.csv").write_text("person,tree,cat,rt\n" + rows)
+    result = CliRunner().invoke(app, ["inspect", "detect_guess", str(tmp_path / "t.csv")])
+    assert "row 4 (30.0 s)" in result.stdout

@@ -14,6 +14,8 @@ from rtmpt_jax.family import Dimensions, Pointwise
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers import hmc
+from rtmpt_jax.samplers.chain import Draws
+from rtmpt_jax.samplers.run import Goal, Run
 
 
 @dataclass(frozen=True)
@@ -100,3 +102,13 @@ def test_a_chain_that_does_not_move_is_not_converged():
     ]
     assert not fit.converged
     assert fit.verdict().startswith("NOT CONVERGED")
+
+
+def test_a_hopeless_run_is_given_up_until_it_is_extended():
+    piece = Draws(*[np.zeros((4, 1000))] * 4)
+    run = Run([], [[piece]], [], 0, thin=2, iterations=3000, retunings=2, r_hat=1.6)
+    goal = Goal(None, 400, 10_000)
+    assert run.finished(goal)
+    assert not run.finished(goal._replace(least_iterations=6000))
+    assert not run._replace(r_hat=1.1).finished(goal)
+    assert not run._replace(retunings=1).finished(goal)

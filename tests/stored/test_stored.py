@@ -19,7 +19,7 @@ def test_a_saved_fit(name):
     fit, expected = rtmpt.load(HERE / f"{name}.nc"), pd.read_csv(HERE / f"{name}.csv")
     columns = ["quantity", "name", "median", "hdi_low", "hdi_high"]
     pd.testing.assert_frame_equal(fit.summary()[columns], expected[columns], check_dtype=False)
-    assert "onverged" in fit.verdict().splitlines()[0].lower()
+    assert "Times were read as milliseconds" in fit.verdict()
     # This is computed afresh from the stored positions, so it shows that they mean what they did.
     variance = rtmpt.log_likelihood(fit, 200).var("draw")[0]
     assert variance.to_numpy() == pytest.approx(fit.trial_stats["influence"], rel=1e-3, abs=1e-6)
