@@ -102,9 +102,8 @@ def large() -> None:
         {"person": np.arange(100_000) // 1000, "item": item, "frequency": item % 200 + 1}
     )
     means = {"shift": 400, "shape": 1.75, "Intercept": 1.5, "log(frequency)": 0.3}
-    truth = rtmpt.Truth(
-        means, {"shift": 55, "Intercept": 0.45, "log(frequency)": 0.05}, item_sds=0.35
-    )
+    sds = {"shift": 55, "shape": 0.1, "Intercept": 0.45, "log(frequency)": 0.05}
+    truth = rtmpt.Truth(means, sds, item_sds=0.35)
     fit = rtmpt.regress(FORMULA, rtmpt.simulate(FORMULA, truth, plan=plan))
     print(f"{fit}\n{fit.log[-1]['seconds']:.0f} s, {fit.log[-1]['cpu_seconds']:.0f} CPU-s")
     print(f"Peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")

@@ -100,9 +100,12 @@ def covariate(column: pd.Series, name: str) -> pd.Series:
 
 
 def _refuse_grouped_digits(cells: pd.Series, what: str) -> None:
-    """Beside 612 and 845, '1,200' is not a decimal."""
-    grouped = cells.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
-    if cells.str.fullmatch(r"\d{3}").any() and (grouped | cells.str.fullmatch(r"\d{1,3}")).all():
+    """Beside 612 and 845, or beside 612.5, '1,200' is not a decimal."""
+    grouped = cells.str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}")
+    whole = (
+        cells.str.fullmatch(r"\d{3}").any() and cells[~grouped].str.fullmatch(r"-?\d{1,3}").all()
+    )
+    if whole or all(cells.str.contains(mark, regex=False).any() for mark in ".,"):
         problem = f"{what} seems to have a thousands separator"
         refuse_rows(cells, grouped, problem, "Save the numbers without one.")
 

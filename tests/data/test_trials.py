@@ -62,6 +62,7 @@ def test_excel_parquet_and_named_columns(tmp_path):
         ({"group": ["x", "x", "x", "y"]}, "two groups in row 5.*different IDs"),
         ({"group": ["x", "X", "x", "x"]}, "letter case in row 3"),
         ({"rt": [50, 50, 50, 50]}, "unit in doubt"),
+        ({"rt": ["612.5", "1,200", "845", "701"]}, "thousands separator in row 3"),
         ({"rt": ["612", "1,200", "845", "701"]}, "thousands separator in row 3"),
     ],
 )
