@@ -74,18 +74,20 @@ def contaminants(_: Path) -> None:
     for family, (fit, model, truth, design) in families.items():
         for seed in (1, 2, 3):
             trials = rtmpt.simulate(model, truth, people=25, seed=seed, **design)
-            clean = fit(model, trials, progress=False)
+            clean = fit(model, trials, ess=1500, progress=False)
             rows, draws = clean.problem.catalogue.estimates(clean.posterior, "population")
             rows = rows.assign(clean=np.median(draws, axis=(0, 1)), sd=draws.std((0, 1)))
             for allowed in (True, False) if seed == 1 else (True,):
-                budget = None if allowed else 500
-                options = {"contaminants": allowed, "max_iterations": budget, "progress": False}
+                goal = {"ess": 1500} if allowed else {"max_iterations": 250}
+                options = {"contaminants": allowed, "progress": False, **goal}
                 dirty = fit(model, with_junk(trials, seed), **options)
                 both = rows.merge(dirty.summary()).set_index(["quantity", "name"])
                 shift = ((both["median"] - both["clean"]) / both["sd"]).abs()
+                is_sd = shift.index.get_level_values(0).str.contains("^sd_|_sd$")
                 print(
                     f"{family}, seed {seed}, contaminants={allowed}, converged={dirty.converged}: "
-                    f"the largest shift is {shift.max():.2f} posterior SDs, for {shift.idxmax()}; "
+                    f"means move by up to {shift[~is_sd].max():.2f} posterior SDs, and SDs by "
+                    f"{shift[is_sd].max():.2f}; the most is {shift.idxmax()}; "
                     f"{(dirty.trial_stats['influence'] > 2).sum()} trials dominate",
                     flush=True,
                 )

@@ -33,26 +33,38 @@ def support_table(structure: Structure) -> Int[np.ndarray, "reach coefficient"]:
     return padded([list(slots) for slots in structure.support])
 
 
+def _run(values: Array, rows: list[int]) -> Array:
+    """Rows that follow each other, as a slice: its derivative is far cheaper than a gather's."""
+    return values[rows[0] : rows[-1] + 1] if rows else values[:0]
+
+
 def _slots(
     structure: Structure, quantities: Quantities, plan: Plan, slots: range
 ) -> Float[Array, "slot unit"]:
     """A run of slots. If no formula bears on it, it has a value for each person only."""
     person = quantities["person"]
     rows = [k for k, own in enumerate(structure.support) if own and own[0] in slots]
+    varying, common = [k for k in rows if k < len(person)], [k for k in rows if k >= len(person)]
+    coefficients = _run(person, varying)
     if not any(structure.coefficients[k].parameter in structure.with_formula for k in rows):
-        return person[rows[0] : rows[-1] + 1] if rows else person[:0]
-    common = product(quantities["mean"][len(person) :], plan.groups)
-    coefficients = jnp.concatenate([person, common])[np.array(rows)]
+        return coefficients
+    if common:
+        by_group = product(_run(quantities["mean"], common), plan.groups)
+        coefficients = jnp.concatenate([coefficients, by_group])
     if structure.per_trial:
         coefficients = stored(coefficients[:, plan.unit_person])
-    parts = [weight[np.array(rows)] * coefficients for weight in plan.weight]
-    targets = list(support_table(structure)[:, rows].ravel())
+    reach = max(len(structure.support[k]) for k in rows)
+    weights = [jnp.concatenate([_run(w, varying), _run(w, common)]) for w in plan.weight[:reach]]
+    parts = [weight * coefficients for weight in weights]
+    targets = list(support_table(structure)[:reach, rows].ravel())
     for effect, slot in enumerate(structure.item_slots):
         if slot in slots:
             parts.append(
                 (plan.item_weight[effect] * quantities["item"][effect][plan.unit_item])[None]
             )
             targets.append(slot)
+    if targets == list(slots):
+        return jnp.concatenate(parts)
     adding = (np.array(slots)[:, None] == targets).astype(person.dtype)
     return stored(product(adding, stored(jnp.concatenate(parts))))
 
