@@ -41,7 +41,7 @@ def plain(rt, x, person, item, fastest):
     )
     shift = numpyro.sample("shift", dist.Uniform(0, fastest))
     log_rate = own[person, 0] + own[person, 1] * x + effect[item]
-    law = dist.Weibull(jnp.exp(-log_rate / shape[person]), shape[person])
+    law = dist.Weibull(jnp.exp(-log_rate / shape[person]), shape[person], validate_args=False)
     numpyro.factor("rt", law.log_prob(rt - shift[person]).sum())
 
 
