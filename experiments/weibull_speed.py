@@ -17,7 +17,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 from common import SHARED, hardware
-from numpyro.infer import NUTS
+from numpyro.infer import NUTS, init_to_median
 
 import rtmpt_jax as rtmpt
 
@@ -46,7 +46,7 @@ def plain(rt, x, person, item, fastest):
 
 
 def against_numpyro() -> None:
-    """Compilation is left out for both: the first seed's run only fills the caches."""
+    """Compilation is left out for both: each runs once before it is timed."""
     table, rows = pd.read_csv(SHARED / "data/lexdec.csv"), []
     (person, _), (item, _) = pd.factorize(table["person"]), pd.factorize(table["item"])
     rt, x = table["rt"].to_numpy() / 1000, np.log(table["frequency"].to_numpy())
@@ -57,14 +57,16 @@ def against_numpyro() -> None:
         item,
         pd.Series(rt).groupby(person).min().to_numpy(),
     )
-    kernel = NUTS(plain)
+    kernel = NUTS(plain, init_strategy=init_to_median)
     first = kernel.init(jax.random.key(0), 1000, None, data, {})
     steps = jax.jit(
         lambda state: jax.lax.scan(
             lambda s, _: (new := kernel.sample(s, data, {}), new.z), state, length=1000
         )
     )
-    for seed in range(4):
+    jax.block_until_ready(steps(first))
+    rtmpt.regress(FORMULA, table, progress=False)
+    for seed in (1, 2):
         began, chains, sampling = time.process_time(), [], 0.0
         for key in jax.random.split(jax.random.key(seed), 4):
             warm, _ = jax.block_until_ready(steps(first._replace(rng_key=key)))
@@ -82,7 +84,7 @@ def against_numpyro() -> None:
         exponent = float(fit.posterior["exponent"].median())
         rows.append(("rtmpt_jax", seed, ess, ess / (last - warm), ess / last, exponent))
     names = ["program", "seed", "worst_ess", "per_sampling_second", "with_warm_up", "exponent"]
-    print(pd.DataFrame(rows[2:], columns=names).to_string(index=False, float_format="%.4g"))
+    print(pd.DataFrame(rows, columns=names).to_string(index=False, float_format="%.4g"))
 
 
 def distance() -> None:
