@@ -96,8 +96,8 @@ def test_checks_pass_on_the_model_and_reject_misfit(fit, trials):
     table = rtmpt.checks(fit, draws=300)
     assert table["group"].tolist() == ["overall"] * 3 + ["a"] * 3 + ["b"] * 3
     assert (table["p_value"] > 0.02).all()
-    skewed_left = trials.assign(rt=trials["rt"].max() + 300 - trials["rt"])
-    assert rtmpt.checks(rtmpt.fit(SMALL, skewed_left, **QUICK), draws=200)["p_value"][2] < 0.01
+    two_humps = trials.assign(rt=400 + 600 * (np.arange(len(trials)) % 2) + trials["rt"] / 10)
+    assert rtmpt.checks(rtmpt.fit(SMALL, two_humps, **QUICK), draws=200)["p_value"][2] < 0.01
     firm = ALIKE | {"probit_mean": -1, "probit_sd": 0.05}
     assert (
         rtmpt.checks(rtmpt.fit(SMALL, trials, priors=firm, **QUICK), draws=200)["p_value"][0] < 0.01
