@@ -74,11 +74,11 @@ def contaminants(_: Path) -> None:
     for family, (fit, model, truth, design) in families.items():
         for seed in (1, 2, 3):
             trials = rtmpt.simulate(model, truth, people=25, seed=seed, **design)
-            clean = fit(model, trials, ess=1500, progress=False)
+            clean = fit(model, trials, progress=False)
             rows, draws = clean.problem.catalogue.estimates(clean.posterior, "population")
             rows = rows.assign(clean=np.median(draws, axis=(0, 1)), sd=draws.std((0, 1)))
             for allowed in (True, False) if seed == 1 else (True,):
-                goal = {"ess": 1500} if allowed else {"max_iterations": 250}
+                goal = {} if allowed else {"max_iterations": 500}
                 options = {"contaminants": allowed, "progress": False, **goal}
                 dirty = fit(model, with_junk(trials, seed), **options)
                 both = rows.merge(dirty.summary()).set_index(["quantity", "name"])
