@@ -121,7 +121,7 @@ def pointwise_criteria(fit: Fit, family: Any = None) -> pd.DataFrame:
 def criteria(fit: Fit) -> pd.DataFrame:
     """The trials, in the input's order, with their shares of each criterion and their Pareto k."""
     points = pointwise_criteria(fit).set_axis(fit.problem.order).sort_index()
-    return fit.trials.join(points, lsuffix="_given")
+    return fit.trials.merge(points, left_index=True, right_index=True, suffixes=("_given", ""))
 
 
 def log_likelihood(fit: Fit, draws: int | None = None) -> xr.DataArray:

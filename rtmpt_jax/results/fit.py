@@ -72,7 +72,9 @@ class Fit:
 
         Influence is the posterior variance of the trial's log-likelihood.
         """
-        return self.trials.join(self._trial_stats, lsuffix="_given")
+        return self.trials.merge(
+            self._trial_stats, left_index=True, right_index=True, suffixes=("_given", "")
+        )
 
     @cached_property
     def _masses(self) -> np.ndarray:
