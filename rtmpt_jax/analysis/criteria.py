@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from rtmpt_jax.analysis.draws import engine_for, positions
 from rtmpt_jax.family import Data, Family, Position, Quantities, Scalar
 from rtmpt_jax.results.fit import Fit
+from rtmpt_jax.results.sampling import pointwise
 from rtmpt_jax.samplers.device import cores, once
 from rtmpt_jax.samplers.engine import Engine, joined
 
@@ -55,7 +56,7 @@ def _log_likelihood(family: Family, quantities: Quantities, data: Data) -> Array
 
 
 def _at_position(family: Family, position: Position, data: Data) -> Array:
-    return _log_likelihood(family, family.quantities(position, data), data).astype(jnp.float32)
+    return pointwise(family, position, data).log_likelihood.astype(jnp.float32)
 
 
 def _matrix(

@@ -59,7 +59,7 @@ class _Reader:
         self.rows["rt"] = np.inf
         self.rows.loc[answered, "rt"] = rt.to_numpy()
         word = {"ms": "milliseconds", "s": "seconds"}[used]
-        self.notes.insert(0, f"Times were read as {word} (median {rt.median() * 1000:.0f} ms).")
+        self.notes.insert(0, f"Times were read as {word} (median {rt.median() * cells.MS:.0f} ms).")
         return cells.SECONDS[used]
 
     def finish(self, outliers: str | None) -> Trials:

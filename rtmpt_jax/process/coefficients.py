@@ -94,7 +94,11 @@ class Coefficients:
         self.predictors[j] = Predictor(formula, rows, people_first=True)
         self.predictors[j].require_identified_in("group")
 
+    def predictor(self, parameter: int | None) -> Predictor | None:
+        """None for a parameter with no formula, and for a fixed one, which has no index."""
+        return None if parameter is None else self.predictors.get(parameter)
+
     @staticmethod
-    def places(among: Sequence[Coefficient], parameter: int) -> list[int]:
+    def places(among: Sequence[Coefficient], parameter: int | None) -> list[int]:
         """Where a parameter's coefficients stand, in the order of its basis."""
         return [place for place, own in enumerate(among) if own.parameter == parameter]

@@ -187,8 +187,7 @@ def expected_counts(
     lowered, occasions = structure.lowered, data.plan.occasions
     given = inputs(structure, quantities, data.plan)
     category = jnp.asarray(lowered.copy_categories)[:, occasions.copy]
-    paths = given.parameters.path_log_probability
-    chance = jnp.exp(likelihood.category_log_probability(lowered.layout, paths))
+    chance = jnp.exp(_without_times(structure, given))
     share = jnp.where(category != PAD, chance[category, occasions.unit], 0)[None]
     if structure.contaminants:
         rate = jax.nn.sigmoid(given.logit)[occasions.person]
@@ -203,7 +202,7 @@ def expected_counts(
     return counts.at[category, occasions.person].add(jnp.moveaxis(share * occasions.trials, 0, -1))
 
 
-def _without_times(structure: Structure, given: Inputs, data: ProcessData) -> Array:
+def _without_times(structure: Structure, given: Inputs) -> Array:
     paths = given.parameters.path_log_probability
     return likelihood.category_log_probability(structure.lowered.layout, paths)
 
@@ -212,9 +211,7 @@ def pointwise(structure: Structure, given: Inputs, data: ProcessData) -> Pointwi
     plan, observed, tiles = data.plan, data.observed, data.observed.tiles
     share = jnp.zeros(len(plan.unit))
     if not structure.times:
-        return Pointwise(
-            _without_times(structure, given, data)[observed.category, plan.unit], share
-        )
+        return Pointwise(_without_times(structure, given)[observed.category, plan.unit], share)
     values = likelihood.log_density(structure.lowered.layout, given.parameters, tiles)
     values = values.ravel()[tiles.place]
     if structure.contaminants:
@@ -242,7 +239,7 @@ def smooth_part(structure: Structure, given: Inputs, data: ProcessData) -> Scala
     occasions, observed = data.plan.occasions, data.observed
     value = jnp.zeros((), given.logit.dtype)
     if not structure.times:
-        by_cell = _without_times(structure, given, data).ravel()
+        by_cell = _without_times(structure, given).ravel()
         return (by_cell[observed.tiles.cell] * observed.nodes.weight.sum(0)).sum()
     if structure.contaminants:
         answered = occasions.trials - observed.timeouts

@@ -158,10 +158,9 @@ class ProcessProblem:
     def sampler(self, name: str) -> Sampler:
         if name == "hmc":
             return hmc.advance
+        per_trial = self._laid_out[0].per_trial
         beyond = {
-            "item effects or covariates that change from trial to trial": self._laid_out[
-                0
-            ].per_trial,
+            "item effects or covariates that change from trial to trial": per_trial,
             "contaminants": self.contaminants,
             "deadlines": self.timeouts,
             "counts without times": not self.times,
@@ -184,9 +183,7 @@ class ProcessProblem:
         """The median person's value of each parameter whose covariates the table has."""
         predictions = []
         for own in named(self.coefficients):
-            predictor = self.coefficients.predictors.get(
-                -1 if own.parameter is None else own.parameter
-            )
+            predictor = self.coefficients.predictor(own.parameter)
             if predictor and set(predictor.formula.variables) <= set(table):
                 terms = [f"{own.key}: {column}" for column in predictor.fixed.names]
                 for group in self.trials.levels("group"):
@@ -264,8 +261,8 @@ class ProcessProblem:
             else "latent-trait MPT model, without the response times,"
         )
         text = f"We fitted a hierarchical {kind} of the processes {', '.join(model.processes)}."
-        if restricted := [f"{n} = {meant}" for n, meant in model.meaning.items() if n != meant]:
-            text += f" The restrictions were {', '.join(restricted)}."
+        if model.restricted:
+            text += f" The restrictions were {', '.join(model.restricted)}."
         if self.formulas:
             text += f" The formulas were {'; '.join(formula.text for formula in self.formulas)}."
         return f"{text} {self.priors.words(self._laid_out[0])}"

@@ -143,7 +143,7 @@ class Labels:
         self.readout = Readout(sections, written, *self._transforms())
 
     def _person_suffixes(self, j: int | None) -> list[str]:
-        predictor = self._coefficients.predictors.get(-1 if j is None else j)
+        predictor = self._coefficients.predictor(j)
         return _suffixes(predictor.person.names) if predictor else [""]
 
     def _add(self, prefix: str, level: str, names: list[Named], suffixes: list[list[str]]) -> None:
@@ -166,8 +166,8 @@ class Labels:
     def _cells(self, names: list[Named]) -> Any:
         coefficients, suffixes, rows, items, offsets = self._coefficients, [], [], [], []
         for own in names:
-            j = -1 if own.parameter is None else own.parameter
-            predictor = coefficients.predictors.get(j)
+            j = own.parameter
+            predictor = coefficients.predictor(j)
             cells = predictor.cells(predictor.formula.variables) if predictor else None
             labels = [""] if cells is None else list(cells.index)
             row = np.zeros((len(labels), len(coefficients.every)))
@@ -226,9 +226,9 @@ class Labels:
         coefficients, people = self._coefficients, self.catalogue.coordinates["person"]
         suffixes, cells = [], []
         for own in names:
-            j = -1 if own.parameter is None else own.parameter
+            j = own.parameter
             places = coefficients.places(coefficients.every, j)
-            if (predictor := coefficients.predictors.get(j)) is None:
+            if (predictor := coefficients.predictor(j)) is None:
                 suffixes.append([""])
                 cells.append((places, np.ones((len(places), len(people))), own.fixed))
                 continue
@@ -265,7 +265,7 @@ class Labels:
     def _transforms(self) -> Any:
         coefficients, persons, items = self._coefficients, [], [np.empty((0, 0))]
         for j, quantity in enumerate(coefficients.quantity):
-            predictor, scale = coefficients.predictors.get(j), coefficient_scale(quantity)
+            predictor, scale = coefficients.predictor(j), coefficient_scale(quantity)
             persons.append(abs(scale) * (predictor.person.transform if predictor else np.eye(1)))
             items += [scale * predictor.item.transform] if predictor else []
         return block_diag(*persons), block_diag(*items)

@@ -15,7 +15,6 @@ from rtmpt_jax.trees.restrictions import is_time, resolve
 
 MAX_BYTES = 1_000_000
 SIGNS = {"probability": "", "time_minus": "-", "time_plus": "+"}
-QUANTITIES = (*SIGNS, "motor_time")
 
 
 class Name(NamedTuple):
@@ -150,6 +149,11 @@ class Model:
         first = len(self.parameters) - len(self.responses)
         return (*names, *(Name("motor_time", r, first + i) for i, r in enumerate(self.responses)))
 
+    @property
+    def restricted(self) -> list[str]:
+        """The restrictions as they were understood, those in the text included."""
+        return [f"{name} = {meant}" for name, meant in self.meaning.items() if name != meant]
+
     def canonical(self, key: str) -> str:
         """A key such as ``do+[weak]`` or ``do: x``, under the name that stands for its equals."""
         name = re.split(r"[\[:]", key)[0]
@@ -169,8 +173,8 @@ class Model:
             response = self.response_of[category]
             lines.append(f"  {category.tree} / {category.name} -> {response}: {' + '.join(paths)}")
         lines.append(f"Processes: {', '.join(self.processes)}")
-        if restricted := [f"{n} = {meant}" for n, meant in self.meaning.items() if n != meant]:
-            lines.append(f"Restrictions: {', '.join(restricted)}")
+        if self.restricted:
+            lines.append(f"Restrictions: {', '.join(self.restricted)}")
         lines.append(f"Parameters per person: {', '.join(self.parameters)}, motor SD")
         return "\n".join(lines)
 
