@@ -27,6 +27,8 @@ class Dimensions(NamedTuple):
     block: int
     """Coordinates of each person. People are independent given the rest."""
     persons: int
+    entries: int = 0
+    """The first loose coordinates: those of a covariance too large to count among the joint."""
 
     @property
     def size(self) -> int:

@@ -55,7 +55,7 @@ def _closed_form(
     layout: Layout, parameters: Parameters, tiles: Tiles, survival: bool
 ) -> Float[Array, "width tile"]:
     """The log density or survival function, or NaN where rounding may have spoilt it."""
-    a = terms.slot_rates(layout, parameters.rate, parameters.motor_sd)
+    a = terms.slot_rates(layout, parameters.rate * parameters.motor_sd)
     probability = jnp.exp(parameters.path_log_probability)
     edges = terms.edge_weights(layout, a, probability)
     weights, direct = terms.collect(layout, edges, probability)

@@ -24,17 +24,21 @@ from rtmpt_kernels.mills import mills_ratio
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
-def slot_rates(
-    layout: Layout, rate: Float[Array, "time unit"], motor_sd: Float[Array, " unit"]
-) -> Float[Array, "slot category unit"]:
+def slot_rates(layout: Layout, a: Float[Array, "time unit"]) -> Float[Array, "slot category unit"]:
     """Each slot's ``a``. Padding gets distinct fast rates, which have no weight."""
     filler = 1e3 * 2.0 ** np.arange(len(layout.slot_time))[:, None, None]
     real = (layout.slot_time != PAD)[..., None]
-    return jnp.where(real, rate[layout.slot_time.clip(0)] * motor_sd, filler.astype(rate.dtype))
+    return jnp.where(real, a[layout.slot_time.clip(0)], filler.astype(a.dtype))
 
 
 def _edge_cells(layout: Layout) -> np.ndarray:
     return layout.edge_slot.clip(0) * layout.categories + layout.path_category
+
+
+def on_edges(
+    layout: Layout, values: Float[Array, "slot category unit"]
+) -> Float[Array, "depth path unit"]:
+    return stored(values.reshape(-1, values.shape[-1])[_edge_cells(layout)])
 
 
 def edge_weights(
@@ -42,7 +46,7 @@ def edge_weights(
 ) -> Float[Array, "depth path unit"]:
     """The partial fractions of each path's Laplace transform, times the path's probability."""
     real = layout.edge_time != PAD
-    own = stored(a.reshape(-1, a.shape[-1])[_edge_cells(layout)])
+    own = on_edges(layout, a)
     # The Taylor series of prod_j a_j / (a_j - own + x) over the path's other times, in x.
     series = [jnp.where(real[..., None], probability, 0)]
     series += [jnp.zeros_like(own)] * (layout.orders - 1)

@@ -71,7 +71,8 @@ def _cells(
         ]
         if len(a) > 1:
             fixed = stop_gradient(jnp.stack(a))
-            lift = stored(force.separated(fixed, jnp.stack(real)) / fixed)
+            lift = force.separated(jnp.where(jnp.stack(real), force.capped(fixed), fixed))
+            lift = stored(lift / fixed)
             a = stored([own * factor for own, factor in zip(a, lift, strict=True)])
         product = chance * reduce(
             mul, [jnp.where(r, own, 1) for r, own in zip(real, a, strict=True)]
@@ -96,8 +97,10 @@ def gradient(
 ) -> tuple[Parameters, Float[Array, "width tile"] | None]:
     """Nearly the gradient of the weighted sum of log(density + exp(rival)), by both."""
     cells, pull_back = jax.vjp(lambda p: _cells(layout, p, tiles)[0], parameters)
-    by_cells, by_rival = force.slopes(trials, stored(cells), rival)
-    return pull_back(stored(by_cells))[0], by_rival
+    by = force.slopes(trials, stored(cells), rival)
+    by_a = -cells.weights[0] * by.terms[1]  # dI_0/da = -I_1
+    by_cells = Cells(by_a, by.terms[0][None], by.direct, by.mean, by.sd)
+    return pull_back(stored(by_cells))[0], by.rival
 
 
 def log_survival(

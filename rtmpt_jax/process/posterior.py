@@ -51,8 +51,9 @@ class ProcessPosterior:
         few = persons.covariance.entries <= _MOST_JOINT_ENTRIES
         joint = end["person_entries" if few else "item_entries"]
         block = persons.size + self.structure.times
+        loose, entries = end["item_z"] - joint, end["person_entries"] - joint
         return Dimensions(
-            end["mean"], end["item_sd"], joint, end["item_z"] - joint, block, persons.members
+            end["mean"], end["item_sd"], joint, loose, block, persons.members, entries
         )
 
     @property

@@ -17,6 +17,7 @@ from rtmpt_kernels.fusion import each, stored, total
 METRIC_DRAWS = 320
 _DIFFERENCE = 0.01
 _LEAST_CURVATURE = 0.5  # half that of a standard normal prior
+_MOST_DISAGREEMENT = 4.0
 
 
 class Metric(NamedTuple):
@@ -33,7 +34,8 @@ class Metric(NamedTuple):
         joint = self.joint.shape[1]
         loose, person = jnp.split(vector[joint:], [len(self.loose)])
         person = person.reshape(self.blocks.shape[1:])
-        return [self.loose * loose, stored(total(self.blocks * person[:, None])).ravel()]
+        person = total([block * row for block, row in zip(self.blocks, person, strict=True)])
+        return [self.loose * loose, stored(person).ravel()]
 
     def colour(self, white: Position) -> Position:
         """A displacement in round coordinates, as a displacement of the position."""
@@ -101,7 +103,7 @@ def estimate_metric(
     data: Data,
 ) -> Metric:
     """From ``draws``, of which ``distinct`` differ; curvature is probed at every ``every``-th."""
-    _, _, joint, loose, block, persons = family.dimensions
+    _, _, joint, loose, block, persons, entries = family.dimensions
     draws = draws.astype(float)
     forces, curvature = _probe(family, draws, every, data)
     by_person = curvature[:, joint + loose :].reshape(-1, block, persons)
@@ -116,6 +118,10 @@ def estimate_metric(
     stiffness = (forces[:, joint : joint + loose] ** 2).mean(0) + 0.1
     spread = jnp.maximum(draws[:, joint : joint + loose].var(0), 1 / stiffness)
     loose_scale = (spread / stiffness) ** 0.25
+    # A covariance's entries stiffen in places, the more so the further the two disagree, and would
+    # set the step size for all. They can afford short steps, since interweaving redraws them.
+    timid = stiffness**-0.5 * jnp.minimum(spread * stiffness, _MOST_DISAGREEMENT) ** -0.25
+    loose_scale = jnp.where(jnp.arange(loose) < entries, timid, loose_scale)
 
     def shrunk(rows: Array) -> Array:
         matrix, weight = rows.T @ rows / len(rows), joint / (joint + distinct)

@@ -62,36 +62,47 @@ def overlapping(engine: Engine, histories: Sequence[History]) -> list[list[int]]
     return _components((gap <= _SEPARATION * (sd[:, None] + sd)).all(-1))
 
 
-def _search(engine: Engine) -> list[History]:
-    """Draws about each distinct optimum, and about further starts until there are four."""
+def _search(engine: Engine) -> tuple[list[History], list[list[int]]]:
+    """Draws about each distinct optimum, and about further starts until there are four; and which
+    of them share an optimum."""
     found = engine.random(climb, [()] * STARTS)
     centres = np.array([draws[:, : engine.family.dimensions.means].mean(0) for draws in found])
     usable = np.flatnonzero(np.isfinite(centres).all(1)).tolist()
     if not usable:
         raise FloatingPointError("No starting point has a finite posterior density.")
-    chosen: list[int] = []
+    gap = np.abs(centres[:, None] - centres).max(-1)
+    distinct: list[int] = []
     for start in usable:
-        if all(np.abs(centres[start] - centres[other]).max() > _SAME_OPTIMUM for other in chosen):
-            chosen.append(start)
-    chosen += [start for start in usable if start not in chosen][: max(0, CHAINS - len(chosen))]
-    return [found[start] for start in chosen]
+        if (gap[start, distinct] > _SAME_OPTIMUM).all():
+            distinct.append(start)
+    spare = [start for start in usable if start not in distinct]
+    chosen = distinct + spare[: max(0, CHAINS - len(distinct))]
+    nearest = gap[np.ix_(chosen, distinct)].argmin(1)
+    return [found[start] for start in chosen], _components(nearest[:, None] == nearest)
 
 
 def explore(engine: Engine, report: Callable[[str], None]) -> list[Explorer]:
-    """Search from dispersed starts, and warm up a chain of its own from each find."""
+    """Search from dispersed starts, and warm up a chain of its own from each find.
+
+    Chains in one place share a metric.
+    """
     report("Searching for modes")
-    histories = _search(engine)
+    histories, groups = _search(engine)
     unknown: Any = np.float64(-np.inf)
     chains = [Chain(history[0].astype(np.float64), unknown) for history in histories]
     sizes = [0.1] * len(chains)
     report("Warming up")
     for chunks in (1, 2):
-        metrics, recent = engine.metrics(histories, probes=4 * chunks), []
+        pooled = [joined([histories[i] for i in group]) for group in groups]
+        shared = zip(groups, engine.metrics(pooled, probes=4 * chunks), strict=True)
+        own = {i: metric for group, metric in shared for i in group}
+        metrics, recent = [own[i] for i in range(len(chains))], []
         for chunk in range(chunks):
             tunings = [_tuning(m, size, 0.5) for m, size in zip(metrics, sizes, strict=True)]
             chains, draws, sizes = engine.advance(hmc.advance, chains, tunings, adapt=0.4**chunk)
             recent.append([part.position for part in draws])
         histories = joined(recent)
+        groups = overlapping(engine, histories)
     explorers = list(map(Explorer, chains, histories, sizes))
     moving = [e for e in explorers if np.isfinite(e.chain.log_density)]
     if not moving:

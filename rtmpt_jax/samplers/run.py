@@ -19,6 +19,7 @@ from rtmpt_jax.samplers.evidence import Evidence
 from rtmpt_jax.samplers.modes import CHAINS, Explorer, Mode
 
 CHECK_EVERY = 250  # draws
+_DRAWS_PER_ESS = 6  # an easy posterior needs no more, so a modest goal gets an early check
 MOST_DRAWS = 1000  # kept for each chain; beyond this the run thins
 _POOR_ESS = 0.03  # for each iteration; below this the draws so far are better used as warm-up
 _LEAST_ACCEPTANCE = 0.1
@@ -53,6 +54,7 @@ class Run(NamedTuple):
     negligible: list[tuple[Evidence, Float[Array, " coordinate"]]]
     """The log mass, relative to the heaviest mode, and the centre of each mode left out."""
     calls: int
+    first_check: int = CHECK_EVERY
     thin: int = 1
     iterations: int = 0
     retunings: int = 0
@@ -87,7 +89,8 @@ class Run(NamedTuple):
 
     @property
     def at_check(self) -> bool:
-        return self.length > 0 and self.length % self.check_every == 0
+        regular = self.length > 0 and self.length % self.check_every == 0
+        return regular or self.length == self.first_check
 
     @property
     def stuck(self) -> bool:
@@ -124,7 +127,10 @@ class Runner:
     report: Callable[[str], None] = lambda stage: None
 
     def begin(self) -> Run:
-        return self._settled(modes.explore(self.engine, self.report), Run([], [], [], 0))
+        likely = _DRAWS_PER_ESS * self.goal.ess / CHAINS
+        first_check = int(np.clip(CHUNK * np.ceil(likely / CHUNK), 2 * CHUNK, CHECK_EVERY))
+        explorers = modes.explore(self.engine, self.report)
+        return self._settled(explorers, Run([], [], [], 0, first_check))
 
     def _settled(self, explorers: list[Explorer], run: Run) -> Run:
         reach = _REACH_GROWTH**run.retunings
@@ -212,9 +218,10 @@ class Runner:
     def iterations_left(self, run: Run) -> float:
         """A guess, from the effective sample size at the last check."""
         so_far = run.length * run.thin
-        at_check = run.length // run.check_every * run.check_every * run.thin
-        needed = at_check * self.goal.ess / run.least_ess if run.least_ess else MOST_DRAWS
-        next_check = at_check + run.check_every * run.thin
+        regular = run.length // run.check_every * run.check_every * run.thin
+        checked = max(regular, run.first_check)
+        needed = checked * self.goal.ess / run.least_ess if run.least_ess else MOST_DRAWS
+        next_check = regular + run.check_every * run.thin
         budget = self.goal.max_iterations - run.iterations
         return max(min(needed - so_far, budget), next_check - so_far)
 

@@ -11,12 +11,12 @@ from rtmpt_jax.family import Data, Responses
 from rtmpt_jax.problem import Problem, observe
 from rtmpt_jax.samplers.device import Device, key_for, once
 from rtmpt_jax.samplers.engine import Engine, joined
+from rtmpt_jax.samplers.modes import CHAINS
 from rtmpt_jax.samplers.run import Goal, Positions, Run, Runner, Verdict
 from rtmpt_jax.studies import summaries
 from rtmpt_jax.studies.simulation import draw_data_set
 from rtmpt_jax.studies.spec import Spec
 
-_SUMMARY_DRAWS = 1000
 _ATTEMPTS = 2  # a fit that fails or spends its budget starts again, with twice the budget
 
 
@@ -90,7 +90,7 @@ def run_task(spec: Spec, task: Task, device: Device) -> list[Record]:
         data = once(device, observe, family, fitted.design, _handed_over(responses, source, fitted))
         run, record = _sample(spec, fitted, data, device, (*seed, number))
         if run is not None:
-            draws = joined(run.pooled(_SUMMARY_DRAWS))
+            draws = joined(run.pooled(CHAINS * run.first_check))  # one size, which compiles once
             if spec.kind == "mimicry":
                 summary = once(device, summaries.criteria, family, draws, data)
             else:
