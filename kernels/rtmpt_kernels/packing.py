@@ -1,12 +1,15 @@
 """Trials arranged by cell, with shapes that depend on the design and not on the responses."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from rtmpt_kernels.fusion import each
+
+Indices = TypeVar("Indices", jax.Array, np.ndarray)
 
 
 class Tiles(NamedTuple):
@@ -31,6 +34,13 @@ def tile_width(typical_count: float) -> int:
     return 16 if typical_count >= 48 else 8 if typical_count >= 10 else 4
 
 
+def seats(cell: Indices, place: Indices, count: Indices, width: int) -> tuple[Indices, Indices]:
+    """The row and the tile of trials sorted by cell, given their places and each cell's count."""
+    needed = -(-count // width)
+    rank = place - (count.cumsum() - count)[cell]
+    return rank % width, (needed.cumsum() - needed)[cell] + rank // width
+
+
 def pack_tiles(
     cell: Int[Array, " trial"], rt: Float[Array, " trial"], cells: int, width: int, tiles: int
 ) -> Tiles:
@@ -39,11 +49,8 @@ def pack_tiles(
     An infinite time keeps its place, but counts as padding.
     """
     order = jnp.lexsort((rt, cell))
-    count = jnp.bincount(cell, length=cells)
-    needed = -(-count // width)
-    rank = jnp.arange(len(rt)) - (jnp.cumsum(count) - count)[cell[order]]
-    tile = (jnp.cumsum(needed) - needed)[cell[order]] + rank // width
-    place = rank % width * tiles + tile
+    row, tile = seats(cell[order], jnp.arange(len(rt)), jnp.bincount(cell, length=cells), width)
+    place = row * tiles + tile
     times = jnp.full(width * tiles, jnp.inf).at[place].set(rt[order]).reshape(width, tiles)
     return Tiles(
         rt=jnp.where(times < jnp.inf, times, 1),

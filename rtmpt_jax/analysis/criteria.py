@@ -15,8 +15,8 @@ from rtmpt_jax.analysis.draws import engine_for, positions
 from rtmpt_jax.family import Data, Family, Position, Quantities, Scalar
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.sampling import pointwise
-from rtmpt_jax.samplers.device import cores, once
-from rtmpt_jax.samplers.engine import Engine, joined
+from rtmpt_jax.samplers.device import once
+from rtmpt_jax.samplers.engine import Engine, joined, rounds
 
 MOST_PARETO_K = 0.7
 _MOST_BYTES = 400_000_000  # of log-likelihoods held at once; more are computed in several passes
@@ -74,13 +74,13 @@ def _matrix(
 
 
 def _summaries(engine: Engine, matrix: np.ndarray, totals: np.ndarray) -> Iterator[pd.DataFrame]:
-    count, centred = matrix.shape[1], (totals - totals.mean()) / (len(totals) - 1)
-    for first in range(0, count, _BLOCK * cores()):
-        starts = range(first, min(count, first + _BLOCK * cores()), _BLOCK)
-        blocks = [matrix[:, np.arange(start, start + _BLOCK) % count] for start in starts]
-        results = engine.device.map(summarise_points, None, [(block,) for block in blocks])
-        table = pd.DataFrame({k: np.asarray(v) for k, v in joined(results)._asdict().items()})
-        yield table.assign(with_total=centred @ np.hstack(blocks))[: count - first]
+    centred = (totals - totals.mean()) / (len(totals) - 1)
+    for pieces in rounds(matrix.shape[1], _BLOCK):
+        blocks = [(matrix[:, points],) for points, _ in pieces]
+        results = engine.device.map(summarise_points, None, blocks)
+        for (_, new), (block,), result in zip(pieces, blocks, results, strict=True):
+            table = pd.DataFrame({k: np.asarray(v) for k, v in result._asdict().items()})
+            yield table.assign(with_total=centred @ block)[:new]
 
 
 def pointwise_criteria(fit: Fit, family: Any = None) -> pd.DataFrame:

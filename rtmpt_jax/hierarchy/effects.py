@@ -30,6 +30,10 @@ class Effects(NamedTuple):
     def covariance(self) -> Matrix:
         return self.factor @ self.factor.T
 
+    def absorbed(self, weights: Float[Array, "mean parameter member"]) -> Float[Array, " mean"]:
+        """The means' coordinates include this share of the effects, so need not move with them."""
+        return (weights * self.values).sum((1, 2))
+
     @classmethod
     def drawn(cls, key: PRNGKeyArray, factor: Matrix, xi: Vector, members: int) -> "Effects":
         return cls(factor, xi, factor @ jax.random.normal(key, (len(factor), members)))

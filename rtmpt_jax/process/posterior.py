@@ -6,7 +6,7 @@ from functools import cached_property
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from rtmpt_jax.family import Dimensions, Pointwise, Position, Quantities, Responses, Scalar
 from rtmpt_jax.hierarchy.coordinates import Coordinates
@@ -68,17 +68,13 @@ class ProcessPosterior:
         observed = likelihood.observe(self.structure, self.packing, data, responses)
         return data._replace(observed=observed)
 
-    def _absorbed(self, items: Effects, data: ProcessData) -> Float[Array, "coefficient 1"]:
-        """The means' coordinates include this, so that they need not move with the items."""
-        return (data.plan.absorbed * items.values).sum((1, 2))[:, None]
-
     def _unpack(self, position: Position, data: ProcessData) -> tuple[State, Scalar]:
         """The parameters, and the log prior density of the position."""
         structure, prior, parts = self.structure, data.prior, self.coordinates.split(position)
         effects, log_prior = structure.persons.unpack(prior.population.covariance, parts)
         items, log_item_prior = structure.items.unpack(prior.items, parts)
         mean = parts["mean"] * np.array(structure.units, position.dtype)[:, None]
-        mean -= self._absorbed(items, data)
+        mean -= items.absorbed(data.plan.absorbed)[:, None]
         log_sd, log_omega = parts["log_motor_sd"], parts["log_omega"]
         excess = 2 * (log_omega.sum() - log_sd)
         log_prior += (
@@ -97,7 +93,7 @@ class ProcessPosterior:
     def position(self, state: State, data: ProcessData) -> Position:
         structure, population = self.structure, state.population
         effects = Effects(population.factor, population.xi, population.effects(data.plan.groups))
-        mean = population.mean + self._absorbed(state.items, data)
+        mean = population.mean + state.items.absorbed(data.plan.absorbed)[:, None]
         return self.coordinates.join(
             {"mean": mean / np.array(structure.units)[:, None]}
             | {"log_omega": state.log_omega, "log_motor_sd": state.log_motor_sd}

@@ -21,23 +21,21 @@ from rtmpt_jax.family import Responses
 from rtmpt_jax.formulas.syntax import Formula, parse
 from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.problem import Prediction
-from rtmpt_jax.process import gibbs, likelihood
+from rtmpt_jax.process import gibbs, likelihood, remarks
 from rtmpt_jax.process.arrays import Packing, Plan, ProcessData, Structure
 from rtmpt_jax.process.coefficients import Coefficients, formula_targets
 from rtmpt_jax.process.generation import PopulationValues
+from rtmpt_jax.process.labels import Labels, named
 from rtmpt_jax.process.planning import lay_out
 from rtmpt_jax.process.posterior import ProcessPosterior
 from rtmpt_jax.process.priors import Priors
-from rtmpt_jax.process.readout import Labels, named
 from rtmpt_jax.process.truth import population_values
 from rtmpt_jax.process.units import coefficient_scale, from_link
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Sampler
-from rtmpt_jax.trees.lowering import unidentified_by_counts
 from rtmpt_jax.trees.model import Model
 
 _LEAST_OMEGA_SHAPE = 0.5
-_FAR = 20
 _EXTREME = 10  # times this far from the median, either way, are too much for quadrature nodes
 
 
@@ -220,37 +218,11 @@ class ProcessProblem:
         )
 
     def remarks(self, posterior: xr.Dataset | None) -> list[str]:
-        model, structure, remarks = self.model, self._laid_out[0], []
-        seen = np.isin(model.trees, self.trials.table["tree"])
-        if unseen := [name for name, has in zip(model.trees, seen, strict=True) if not has]:
-            remarks.append(
-                f"There are no trials of {listing(unseen)}. Parameters that occur only there show "
-                "their prior."
-            )
-        if not structure.per_trial and (
-            names := unidentified_by_counts(model, structure.copies, seen)
-        ):
-            basis = "the assumed distributions of the times" if self.times else "their priors"
-            remarks.append(
-                f"The counts alone do not identify {listing(names, 20)}. Their estimates rest on "
-                f"{basis}."
-            )
-        return remarks + self._about_extreme_times()
-
-    def _about_extreme_times(self) -> list[str]:
         table = self.trials.table
-        if self.contaminants or not self.times:
-            return []
-        answered = table[table["rt"] < np.inf]
-        slow = answered[
-            answered["rt"] > _FAR * answered.groupby("person")["rt"].transform("median")
-        ]
-        named = [f"row {row} ({rt:.1f} s)" for row, rt in slow[["row", "rt"]].to_numpy()]
-        return [
-            f"Some responses take over {_FAR} times their person's median: {listing(named)}. Any "
-            "process could be to blame for one, so they distort the times and can keep the fit "
-            "from converging. Fit with --contaminants, or with --outliers tukey."
-        ] * bool(named)
+        exposed = self.times and not self.contaminants
+        return remarks.about_design(self._laid_out[0], table) + (
+            remarks.about_extreme_times(table) if exposed else []
+        )
 
     def methods(self) -> str:
         model = self.model

@@ -11,7 +11,7 @@ from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.process.coefficients import Coefficients
 from rtmpt_jax.process.generation import PopulationValues
-from rtmpt_jax.process.readout import Labels
+from rtmpt_jax.process.labels import Labels
 from rtmpt_jax.process.units import CONTAMINANTS, to_link
 
 

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 from rtmpt_jax.data.trials import level_codes
 from rtmpt_jax.formulas.predictor import Predictor
 from rtmpt_jax.regression.priors import WeibullPriorArrays
-from rtmpt_kernels.packing import tile_width
+from rtmpt_kernels.packing import seats, tile_width
 
 Tiled = Float[Array, "width tile"]
 
@@ -64,20 +64,20 @@ def lay_out(predictor: Predictor) -> Plan:
     person = level_codes(rows["person"])
     count = np.bincount(person)
     width = tile_width(count.mean())
-    needed = -(-count // width)
-    rank = np.arange(len(rows)) - (count.cumsum() - count)[person]
-    place = rank % width * needed.sum() + (needed.cumsum() - needed)[person] + rank // width
+    row, tile = seats(person, np.arange(len(rows)), count, width)
+    owner = person[row == 0]
+    place = row * len(owner) + tile
 
     def tiled(values: np.ndarray) -> np.ndarray:
-        tiles = np.zeros((*values.shape[:-1], width * needed.sum()), values.dtype)
+        tiles = np.zeros((*values.shape[:-1], width * len(owner)), values.dtype)
         tiles[..., place] = values
-        return tiles.reshape(*values.shape[:-1], width, needed.sum())
+        return tiles.reshape(*values.shape[:-1], width, len(owner))
 
     item = level_codes(rows["item"]) if predictor.item.names else np.zeros(len(rows), int)
     parts: Any = (
         place,
         tiled(np.ones(len(rows), bool)),
-        np.repeat(np.arange(len(count)), needed),
+        owner,
         tiled(item.astype(np.int32)),
         tiled(predictor.fixed_basis.T),
         tiled((predictor.person.at(rows) @ predictor.person.transform).T),

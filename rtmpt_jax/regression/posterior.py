@@ -121,9 +121,9 @@ class WeibullPosterior:
         prior = data.prior
         persons, log_prior = self.persons.unpack(prior.persons, parts)
         items, log_item_prior = self.items.unpack(prior.items, parts)
-        # The coordinates include this, so that they need not move with the items.
-        absorbed = (data.plan.absorbed * items.values).sum((1, 2))
-        mean = parts["mean"] - jnp.pad(absorbed, (0, 1 + self.contaminants))
+        mean = parts["mean"] - jnp.pad(
+            items.absorbed(data.plan.absorbed), (0, 1 + self.contaminants)
+        )
         log_prior += log_item_prior - (((mean - prior.location) / prior.sd) ** 2).sum() / 2
         log_prior += (
             jax.nn.log_sigmoid(parts["shift"]) + jax.nn.log_sigmoid(-parts["shift"])

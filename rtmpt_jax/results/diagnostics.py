@@ -10,6 +10,8 @@ from jaxtyping import Float
 from rtmpt_jax.catalogue import Estimates
 
 Draws = Float[np.ndarray, "chain draw parameter"]
+JUDGED = ("population", "correlation", "person", "item")
+"""The levels that must converge. All but the first need only `MOST_R_HAT_ELSEWHERE`."""
 LEAST_ESS = 400
 MOST_R_HAT = 1.01
 MOST_R_HAT_ELSEWHERE = 1.05

@@ -22,8 +22,6 @@ from rtmpt_jax.results.tables import show, write_csv
 from rtmpt_jax.samplers.modes import masses
 from rtmpt_jax.samplers.run import Run
 
-_JUDGED = ("population", "correlation", "person", "item")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
@@ -123,7 +121,7 @@ class Fit:
 
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {level: self._table(level) for level in _JUDGED}
+        return {level: self._table(level) for level in diagnostics.JUDGED}
 
     def _table(self, level: str) -> pd.DataFrame:
         estimates = self.problem.catalogue.estimates
@@ -140,13 +138,17 @@ class Fit:
         """
         if level not in LEVELS:
             raise InputError(f"The level must be one of {', '.join(LEVELS)}, not {level!r}.")
-        return self._tables[level].copy() if level in _JUDGED else self._table(level)
+        return self._tables[level].copy() if level in diagnostics.JUDGED else self._table(level)
 
     def modes(self) -> pd.DataFrame:
         """Population estimates in each mode that was found, with its share of the posterior.
 
         Modes too light to sample have a rough centre and no interval.
         """
+        return self._modes.copy()
+
+    @cached_property
+    def _modes(self) -> pd.DataFrame:
         relative = [
             (m.evidence.estimate - self.run.modes[0].evidence.estimate, m.evidence.error)
             for m in self.run.modes
@@ -171,7 +173,7 @@ class Fit:
     @property
     def divergences(self) -> int:
         """Trajectories that blew up, and were rejected, among those behind the draws."""
-        return sum(int(self.run.draws(i).divergences.sum()) for i in range(len(self.run.modes)))
+        return self.run.divergences
 
     @property
     def converged(self) -> bool:
@@ -183,7 +185,7 @@ class Fit:
         return [
             verdict.convergence(self._tables, self.run),
             *verdict.about_modes(self.modes()),
-            *verdict.about_divergences(self.divergences, self.run),
+            *verdict.about_divergences(self.run),
             *self.problem.remarks(self.posterior),
             *verdict.about_trials(self.trial_stats),
             *self.problem.trials.notes,

@@ -80,7 +80,7 @@ def _goal(problem: Problem, engine: Engine, settings: Settings) -> Goal:
                 (
                     diagnostics.r_hat(problem.catalogue.estimates(posterior, level).draws) <= limit
                 ).all()
-                for level in ("correlation", "person", "item")
+                for level in diagnostics.JUDGED[1:]
             )
         )
         return Verdict(met, ess, r_hat)

@@ -41,9 +41,14 @@ def shortfalls(tables: dict[str, pd.DataFrame], run: Run) -> list[str]:
 
 def convergence(tables: dict[str, pd.DataFrame], run: Run) -> str:
     if problems := shortfalls(tables, run):
+        advice = (
+            "More iterations are unlikely to help: look for extreme times, or simplify the model."
+            if run.hopeless
+            else "Continue with `rtmpt extend DIR` or `fit.extend()`."
+        )
         return (
             f"NOT CONVERGED after {run.iterations:,} iterations: {'; '.join(problems)}. Do not "
-            "report these estimates. Continue with `rtmpt extend DIR` or `fit.extend()`."
+            f"report these estimates. {advice}"
         )
     population = tables["population"]
     return (
@@ -90,7 +95,8 @@ def about_modes(modes: pd.DataFrame) -> list[str]:
     return lines
 
 
-def about_divergences(count: int, run: Run) -> list[str]:
+def about_divergences(run: Run) -> list[str]:
+    count = run.divergences
     share = count / (len(run.modes) * CHAINS * run.length * run.thin)
     if not count:
         return []

@@ -33,6 +33,13 @@ def spaced(history: History) -> History:
     return history[np.linspace(0, len(history) - 1, METRIC_DRAWS).round().astype(int)]
 
 
+def rounds(count: int, size: int) -> Iterator[list[tuple[np.ndarray, int]]]:
+    """Row numbers in pieces of one size, a piece for each core, each with how many are new."""
+    for first in range(0, count, size * cores()):
+        starts = range(first, min(count, first + size * cores()), size)
+        yield [(np.arange(start, start + size) % count, count - start) for start in starts]
+
+
 def _each(
     static: tuple[Callable[..., Any], Hashable], draws: tuple[Array, ...], data: Data, *shared: Any
 ) -> Any:
@@ -65,13 +72,11 @@ class Engine:
 
         The results come in pieces of one size, which compiles once and bounds the memory.
         """
-        count, static = len(draws[0]), (step, family or self.family)
-        for first in range(0, count, size * cores()):
-            starts = range(first, min(count, first + size * cores()), size)
-            rows = [np.arange(start, start + size) % count for start in starts]
-            lanes = [(tuple(x[own] for x in draws), self.data, *shared) for own in rows]
-            for start, result in zip(starts, self.device.map(_each, static, lanes), strict=True):
-                yield jax.tree.map(lambda x, left=count - start: np.asarray(x)[:left], result)
+        static = step, family or self.family
+        for pieces in rounds(len(draws[0]), size):
+            lanes = [(tuple(x[rows] for x in draws), self.data, *shared) for rows, _ in pieces]
+            for (_, new), result in zip(pieces, self.device.map(_each, static, lanes), strict=True):
+                yield jax.tree.map(lambda x, new=new: np.asarray(x)[:new], result)
 
     def over(self, step: Step, draws: Sequence[Any], *shared: Any, **options: Any) -> Any:
         """All of `pieces` at once."""

@@ -16,9 +16,10 @@ def sampling_bytes(family: Family) -> int:
     """The chains' draws, the metrics of the warm-up, and the kernels' own work."""
     sizes = family.dimensions
     draws = 3 * 4 * CHAINS * MOST_DRAWS * sizes.size
-    metric = sizes.size * (sizes.joint + sizes.block)
-    estimating = 8 * (4 * metric + 3 * METRIC_DRAWS * sizes.size)
-    return draws + STARTS * 4 * metric + CHAINS * (estimating + family.working_bytes)
+    rows = sizes.joint + sizes.block
+    metrics = STARTS * 4 * rows * (sizes.size - sizes.loose)
+    estimating = 8 * sizes.size * (4 * rows + 3 * METRIC_DRAWS)
+    return draws + metrics + CHAINS * (estimating + family.working_bytes)
 
 
 def device_bytes(device: jax.Device) -> int:

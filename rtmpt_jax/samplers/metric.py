@@ -22,7 +22,8 @@ _MOST_DISAGREEMENT = 4.0
 
 class Metric(NamedTuple):
     centre: Position
-    joint: Float[Array, "coordinate joint"]
+    joint: Float[Array, "joint+block*person joint"]
+    """How the joint coordinates move, and then how the people follow them."""
     loose: Float[Array, " loose"]
     blocks: Float[Array, "block block person"]
     """Symmetric."""
@@ -30,30 +31,34 @@ class Metric(NamedTuple):
     widest: Scalar
     """The largest posterior SD that remains among the joint coordinates."""
 
-    def _rest(self, vector: Position) -> list[Array]:
-        joint = self.joint.shape[1]
-        loose, person = jnp.split(vector[joint:], [len(self.loose)])
-        person = person.reshape(self.blocks.shape[1:])
-        person = total([block * row for block, row in zip(self.blocks, person, strict=True)])
-        return [self.loose * loose, stored(person).ravel()]
+    def _parts(self, vector: Position) -> list[Array]:
+        size = self.joint.shape[1]
+        return jnp.split(vector, [size, size + len(self.loose)])
+
+    def _within_people(self, vector: Float[Array, " block*person"]) -> Array:
+        rows = zip(self.blocks, vector.reshape(self.blocks.shape[1:]), strict=True)
+        return stored(total([block * row for block, row in rows])).ravel()
 
     def colour(self, white: Position) -> Position:
         """A displacement in round coordinates, as a displacement of the position."""
-        head = white[: self.joint.shape[1]]
-        return self.joint @ head + jnp.concatenate([jnp.zeros_like(head), *self._rest(white)])
+        head, loose, person = self._parts(white)
+        head, following = jnp.split(self.joint @ head, [len(head)])
+        return jnp.concatenate([head, self.loose * loose, following + self._within_people(person)])
 
     def pull_back(self, force: Position) -> Position:
         """The transpose of `colour`."""
-        return jnp.concatenate([force @ self.joint, *self._rest(force)])
+        head, loose, person = self._parts(force)
+        head = jnp.concatenate([head, person]) @ self.joint
+        return jnp.concatenate([head, self.loose * loose, self._within_people(person)])
 
     def whiten(self, displacement: Position) -> Position:
         """The inverse of `colour`."""
-        size = self.joint.shape[1]
-        joint = self.joint.astype(displacement.dtype)
-        head = jnp.linalg.solve(joint[:size], displacement[:size])
+        head, loose, person = self._parts(displacement)
+        dense, following = jnp.split(self.joint.astype(displacement.dtype), [len(head)])
+        head = jnp.linalg.solve(dense, head)
         blocks = each(jnp.linalg.inv, self.blocks.T.astype(displacement.dtype)).T
-        inverse = self._replace(loose=1 / self.loose.astype(displacement.dtype), blocks=blocks)
-        return jnp.concatenate([head, *inverse._rest(displacement - joint @ head)])
+        person = self._replace(blocks=blocks)._within_people(person - following @ head)
+        return jnp.concatenate([head, loose / self.loose, person])
 
 
 def _probe(
@@ -111,7 +116,7 @@ def estimate_metric(
     values, vectors = each(jnp.linalg.eigh, by_person[joint:].T)
     values = jnp.maximum(values, _LEAST_CURVATURE)
     follow = -jnp.einsum("pij,gjp->ipg", _compose(vectors, 1 / values), by_person[:joint])
-    follow = jnp.pad(follow.reshape(-1, joint), ((loose, 0), (0, 0)))
+    follow = follow.reshape(-1, joint)
 
     # Elsewhere the variance is the geometric mean of the draws' and of the inverse of the force's:
     # the first says how far there is to go, the second how small a step must be.
@@ -127,7 +132,7 @@ def estimate_metric(
         matrix, weight = rows.T @ rows / len(rows), joint / (joint + distinct)
         return (1 - weight) * matrix + weight * jnp.diag(jnp.diag(matrix) + 1e-10)
 
-    root = jnp.linalg.cholesky(shrunk(forces[:, :joint] + forces[:, joint:] @ follow))
+    root = jnp.linalg.cholesky(shrunk(forces[:, :joint] + forces[:, joint + loose :] @ follow))
     centre = draws.mean(0)
     ratio, axes = jnp.linalg.eigh(root.T @ shrunk((draws - centre)[:, :joint]) @ root)
     stretch = jnp.maximum(ratio, 1) ** 0.25

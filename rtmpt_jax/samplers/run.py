@@ -83,6 +83,10 @@ class Run(NamedTuple):
         return parts
 
     @property
+    def divergences(self) -> int:
+        return sum(int(piece.divergences.sum()) for pieces in self.chunks for piece in pieces)
+
+    @property
     def check_every(self) -> int:
         """A long run is checked more often, since its draws cost more."""
         return CHECK_EVERY if self.thin < 4 else 2 * CHUNK

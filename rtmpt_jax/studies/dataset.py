@@ -60,6 +60,7 @@ def _sample(
     found = {"modes": len(run.modes), "light_modes": len(run.negligible)}
     return run, record | found | {
         "iterations": run.iterations,
+        "divergences": run.divergences,
         "ess": run.least_ess,
         "r_hat": run.r_hat,
     }

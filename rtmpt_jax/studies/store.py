@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 
 class Store:
-    """``study.json``, and one Parquet file in ``batches`` for each set of fits that finished."""
+    """``study.json``, and the fits that have finished as Parquet files in ``batches``."""
 
     def __init__(self, folder: PathLike, spec: Spec) -> None:
         self.folder = Path(folder)
@@ -48,22 +48,35 @@ class Store:
                 temporary.write_text(json.dumps(identity | described, indent=1) + "\n")
         prepare_folder(self.batches)
 
+    def _write(self, fits: pd.DataFrame) -> Path:
+        first = fits.iloc[0]
+        path = self.batches / f"{first['condition']}-{first['dataset']}+{len(fits)}.parquet"
+        split = {f"{name}.list.element": "BYTE_STREAM_SPLIT" for name in ("median", "sd")}
+        with replacing(path) as file:
+            fits.to_parquet(file, compression="zstd", use_dictionary=False, column_encoding=split)
+        return path
+
     def add(self, records: list[Record]) -> None:
-        first = records[0]
-        with replacing(self.batches / f"{first['condition']}-{first['dataset']}.parquet") as file:
-            pd.DataFrame(records).to_parquet(file, compression="zstd")
+        self._write(pd.DataFrame(records))
 
     def fits(self) -> pd.DataFrame:
-        """A row for each fit. Summaries of several quantities are arrays."""
-        parts = []
-        for file in self.batches.glob("[0-9]*.parquet"):
-            try:
-                parts.append(pd.read_parquet(file))
-            except (OSError, ValueError) as error:
-                raise InputError(
-                    f"{file} is damaged. Delete it to run its data sets again."
-                ) from error
-        keys = ["condition", "dataset", "fitted"]
-        if not parts:
+        """A row for each fit. Summaries of several quantities are arrays.
+
+        The files that held them are merged into one. A kill on the way leaves only duplicates.
+        """
+        files, keys = list(self.batches.glob("[0-9]*.parquet")), ["condition", "dataset", "fitted"]
+        if not files:
             return pd.DataFrame({key: np.empty(0, int) for key in keys})
-        return pd.concat(parts).drop_duplicates(keys).sort_values(keys, ignore_index=True)
+        fits = pd.concat(map(_read, files)).drop_duplicates(keys)
+        fits = fits.sort_values(keys, ignore_index=True)
+        if len(files) > 1:
+            for file in set(files) - {self._write(fits)}:
+                file.unlink(missing_ok=True)
+        return fits
+
+
+def _read(file: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(file)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{file} is damaged. Delete it to run its data sets again.") from error

@@ -11,6 +11,7 @@ from rtmpt_jax.family import Data, Family, Scalar
 
 RANK_DRAWS = 99
 _CRITERION_DRAWS = 500
+_STORED_BITS = 13  # four digits; the rest is Monte Carlo noise, which would not compress
 
 
 def worst_mixing(_: None, draws: Float[Array, "chain draw coordinate"]) -> tuple[Scalar, Scalar]:
@@ -44,15 +45,21 @@ def against_truth(
         values, true = (contrast @ values)[None], (contrast @ true)[None]
     ordered = jnp.sort(values, axis=1)
     spaced = values[:, jnp.linspace(0, len(draws) - 1, RANK_DRAWS).astype(int)]
-    summary = {
+    numbers = {
         "true": true,
         "median": ordered[:, len(draws) // 2 - 1 : len(draws) // 2 + 1].mean(1),
         "sd": values.std(1, ddof=1),
-        "rank": (spaced < true[:, None]).sum(1),
     }
+    summary = {"rank": (spaced < true[:, None]).sum(1).astype(jnp.int8)}
     for percent in (50, 95):
-        summary[f"low_{percent}"], summary[f"high_{percent}"] = _hdi(ordered, percent / 100)
-    return {name: value.astype(jnp.float32) for name, value in summary.items()}
+        low, high = _hdi(ordered, percent / 100)
+        summary[f"inside_{percent}"] = (low <= true) & (true <= high)
+        if contrast is not None:
+            numbers |= {f"low_{percent}": low, f"high_{percent}": high}
+    for name, value in numbers.items():
+        bits = _STORED_BITS if name in ("median", "sd") else 23
+        summary[name] = jax.lax.reduce_precision(value.astype(jnp.float32), 8, bits)
+    return summary
 
 
 def criteria(

@@ -21,9 +21,9 @@ def _mean(name: str, values: Float[np.ndarray, "dataset ..."]) -> dict[str, np.n
     return {name: values.mean(0), f"{name}_mcse": sd / np.sqrt(len(values))}
 
 
-def _covered(fits: pd.DataFrame, percent: int, value: np.ndarray | float) -> np.ndarray:
-    inside = (column(fits, f"low_{percent}") <= value) & (value <= column(fits, f"high_{percent}"))
-    return np.where(np.isnan(value), np.nan, 100.0 * inside)
+def _covered(fits: pd.DataFrame, percent: int) -> Float[np.ndarray, "dataset quantity"]:
+    """A correlation between parameters that do not vary has no true value."""
+    return np.where(np.isnan(column(fits, "true")), np.nan, 100 * column(fits, f"inside_{percent}"))
 
 
 def _labels(spec: Spec) -> pd.DataFrame:
@@ -44,8 +44,8 @@ def recovery(spec: Spec, fits: pd.DataFrame) -> Tables:
     figures = {
         "true": true.mean(0),
         **_mean("estimate", median),
-        **_mean("cover_50", _covered(fits, 50, true)),
-        **_mean("cover_95", _covered(fits, 95, true)),
+        **_mean("cover_50", _covered(fits, 50)),
+        **_mean("cover_95", _covered(fits, 95)),
         "se": se,
         "se_mcse": se_mcse,
         **_mean("posterior_sd", column(fits, "sd")),
@@ -89,7 +89,7 @@ def calibration(spec: Spec, fits: pd.DataFrame) -> Tables:
     adjusted = np.minimum(1, p * len(p))
     return {
         "calibration": table.assign(
-            **_mean("cover_95", _covered(fits, 95, column(fits, "true"))),
+            **_mean("cover_95", _covered(fits, 95)),
             p_value=p,
             p_adjusted=adjusted,
             uniform=adjusted > 0.05,
@@ -124,13 +124,13 @@ def power(spec: Spec, fits: pd.DataFrame) -> Tables:
     """Power is the percentage of 95% HDIs that leave out zero; width is theirs."""
     rows = []
     for index, own in fits.groupby("condition"):
-        true = column(own, "true")
+        low, high = column(own, "low_95"), column(own, "high_95")
         figures = {
-            "true": true.mean(0),
+            "true": column(own, "true").mean(0),
             **_mean("estimate", column(own, "median")),
-            **_mean("power", 100 - _covered(own, 95, 0.0)),
-            **_mean("width", column(own, "high_95") - column(own, "low_95")),
-            **_mean("cover_95", _covered(own, 95, true)),
+            **_mean("power", 100.0 * ((low > 0) | (high < 0))),
+            **_mean("width", high - low),
+            **_mean("cover_95", _covered(own, 95)),
         }
         scalars = {name: value[0] for name, value in figures.items()}
         rows.append(spec.conditions[index].labels | scalars | {"datasets": len(own)})

@@ -101,7 +101,7 @@ def hmc_transition(family, key, state, design):
     data_key, key = jax.random.split(key)
     data = family.observe(design, family.replicate(data_key, state.quantities(), design))
     sizes, position = family.dimensions, family.position(state, data)
-    joint = 0.3 * jnp.eye(sizes.size, sizes.joint, dtype=jnp.float32)
+    joint = 0.3 * jnp.eye(sizes.size - sizes.loose, sizes.joint, dtype=jnp.float32)
     blocks = jnp.tile(0.6 * jnp.eye(sizes.block, dtype=jnp.float32)[..., None], sizes.persons)
     metric = Metric(position, joint, jnp.ones(sizes.loose, jnp.float32), blocks, 0.0, 1.0)
     chain = Chain(position, family.log_density(position, data))

@@ -47,6 +47,7 @@ def test_a_study_grows_to_the_same_result_and_refuses_another_spec(whole, tmp_pa
     grown = run(tmp_path)
     assert grown.fits["seconds"][:3].equals(first["seconds"])
     pd.testing.assert_frame_equal(grown.tables["recovery"], whole.tables["recovery"])
+    assert len(list(tmp_path.glob("batches/*"))) == 1
     assert {"recovery.csv", "recovery.png", "fits.csv"} < {p.name for p in tmp_path.iterdir()}
     with pytest.raises(rtmpt.InputError, match="another specification"):
         run(tmp_path, spec=SPEC | {"priors": {"rate_rate": 0.2}})

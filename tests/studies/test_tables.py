@@ -21,9 +21,9 @@ def gaussian_fits(datasets, true=0.0, bias=0.0, sd=1.0, count=COUNT):
     arrays = {"true": np.full_like(median, true), "median": median, "sd": np.full_like(median, sd)}
     arrays["rank"] = rng.binomial(summaries.RANK_DRAWS, stats.norm.cdf(true, median, sd))
     for percent in (50, 95):
-        arrays[f"low_{percent}"], arrays[f"high_{percent}"] = stats.norm.interval(
-            percent / 100, median, sd
-        )
+        low, high = stats.norm.interval(percent / 100, median, sd)
+        inside = (low < true) & (true < high)
+        arrays |= {f"low_{percent}": low, f"high_{percent}": high, f"inside_{percent}": inside}
     return pd.DataFrame({name: list(values) for name, values in arrays.items()}).assign(condition=0)
 
 
