@@ -13,6 +13,7 @@ from rtmpt_jax.trees.expressions import MAX_PATHS, Edge, parse_sum
 
 SHARED_RESPONSE = "all"
 _DIRECTIVE = re.compile(r'"?(resp|const|const_prob|suppress|suppress_process)\s*:(.*)', re.I)
+_MDL_SEPARATOR = re.compile(r'[;,]|(?<=[\w)"]) *\t\s*(?=[\w"])')  # not a tab beside an operator
 _LABEL = r"[^\s*()+^/][^\s*()]*(?<![+^/])"
 _SPACED = re.compile(rf"({_LABEL})\s+({_LABEL})\s+([\w(.].*)")
 
@@ -117,13 +118,17 @@ def _read_mdl(lines: list[_Line]) -> Parsed:
     for category, line in enumerate(lines):
         tree += line.number != previous + 1
         previous = line.number
-        expression, *response = re.split("[;,]", line.text.rstrip(";,"))
+        cells = _MDL_SEPARATOR.split(line.text.rstrip(";,"))
+        expression, *response = (cell.strip().strip('"').strip() for cell in cells)
         with _naming(line):
-            parsed.add(str(tree), str(category), expression, line)
             if len(response) > 1:
-                raise InputError("an MDL line is 'path + path', then at most '; response'")
+                raise InputError(
+                    "a line is 'tree ; category ; path' (EQN) or 'path + path ; response' (MDL), "
+                    "in that order. Start any remark with '#'"
+                )
+            parsed.add(str(tree), str(category), expression, line)
         if response:
-            parsed.responses[Category(str(tree), str(category))] = response[0].strip()
+            parsed.responses[Category(str(tree), str(category))] = response[0]
     return parsed
 
 

@@ -95,6 +95,13 @@ def test_a_light_mode_is_listed_and_not_sampled():
     assert (fit.posterior["x"][..., 0] > 0).all()
 
 
+def test_a_modest_goal_is_checked_early():
+    fit = Fit.sampled(Toy(1e-4), Settings(ess=100, r_hat=1.1), progress=False)
+    assert fit.run.length == 150
+    assert fit.summary()["ess_bulk"].min() >= 100
+    assert fit.extend(progress=False).run.length % 250 == 0
+
+
 def test_a_chain_that_does_not_move_is_not_converged():
     fit = Fit.sampled(Toy(1e-4), Settings(), progress=False)
     fit.run.chunks[0][:] = [

@@ -37,6 +37,14 @@ def test_a_file_saved_with_every_cell_quoted():
     assert Model.from_text(text).responses == ("left", "right")
 
 
+@pytest.mark.parametrize("line", ["{} ; {}", "{},{}", "{}\t{}", '"{}";"{}"', '"{}"\t"{}"'])
+def test_mdl_dialects(line):
+    rows = [("d +\t(1-d)*g", "old"), ("(1-d)*(1-g)", "new")]
+    model = Model.from_text("\n".join(line.format(*row) for row in rows))
+    assert [str(path) for path in model.paths] == ["d", "(1-d)*g", "(1-d)*(1-g)"]
+    assert list(model.response_of.values()) == ["old", "new"]
+
+
 def test_numeric_codes_that_recur_pick_the_response():
     assert Model.from_text("a;0;d\na;1;1-d\nb;0;g\nb;1;1-g").responses == ("0", "1")
 
@@ -58,6 +66,7 @@ def test_paths_stay_as_written():
         ("t;a;d\nt;b;1-d\nresp: t;a;left", "line 2.*no response"),
         ("(" * 50 + "a" + ")" * 50, "nested"),
         ("(a+(1-a))^30", "limit"),
+        ("t;a;d;a remark\nt;b;1-d;another", "line 1.*EQN.*remark with '#'"),
         ("# nothing", "no equations"),
     ],
 )
