@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import rtmpt_jax as rtmpt
+from rtmpt_jax.catalogue import is_spread
 from rtmpt_jax.results.tables import show
 
 MODEL = rtmpt.Model.builtin("process_dissociation")
@@ -83,7 +84,7 @@ def contaminants(_: Path) -> None:
                 dirty = fit(model, with_junk(trials, seed), **options)
                 both = rows.merge(dirty.summary()).set_index(["quantity", "name"])
                 shift = ((both["median"] - both["clean"]) / both["sd"]).abs()
-                is_sd = shift.index.get_level_values(0).str.contains("^sd_|_sd$")
+                is_sd = is_spread(shift.index.get_level_values(0))
                 print(
                     f"{family}, seed {seed}, contaminants={allowed}, converged={dirty.converged}: "
                     f"means move by up to {shift[~is_sd].max():.2f} posterior SDs, and SDs by "

@@ -22,6 +22,11 @@ LEVELS = {
 """Each level's label columns."""
 
 
+def is_spread(quantity: pd.Series) -> pd.Series:
+    """Which quantities are SDs: across people, items or trials."""
+    return quantity.str.contains("^sd_|_sd$")
+
+
 class Estimates(NamedTuple):
     """Scalar parameters in users' units, with a row of labels for each."""
 

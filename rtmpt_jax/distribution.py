@@ -16,7 +16,7 @@ from rtmpt_jax.data.categories import category_codes
 from rtmpt_jax.data.columns import refuse_rows, text
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.process.generation import draw_paths
-from rtmpt_jax.process.likelihood import kernel_parameters
+from rtmpt_jax.process.links import kernel_parameters
 from rtmpt_jax.trees.lowering import Lowered, lower, plain_copies
 from rtmpt_jax.trees.model import Model
 from rtmpt_kernels import likelihood, tile_force

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -62,13 +62,13 @@ def prepare_folder(folder: PathLike) -> Path:
     return Path(folder)
 
 
-def claim_folder(folder: PathLike, overwrite: bool) -> Path:
-    """`prepare_folder`, unless a file that a fit writes is there already."""
-    found = [name for name in _RESULTS if (Path(folder) / name).exists()]
-    if found and not overwrite:
-        more = f", or continue it with `rtmpt extend {folder}`" * ("fit.nc" in found)
-        raise InputError(
-            f"{folder} already holds {found[0]}. Choose another folder, or replace the earlier "
-            f"results with --overwrite (overwrite=True in Python){more}."
-        )
+def claim_folder(folder: PathLike, overwrite: bool, inner: Iterable[str] = ()) -> Path:
+    """`prepare_folder`, unless a file that a fit writes is there already, or in an inner folder."""
+    for own in (Path(folder, name) for name in ("", *inner) if not overwrite):
+        if found := [name for name in _RESULTS if (own / name).exists()]:
+            more = f", or continue it with `rtmpt extend {own}`" * ("fit.nc" in found)
+            raise InputError(
+                f"{own} already holds {found[0]}. Choose another folder, or replace the earlier "
+                f"results with --overwrite (overwrite=True in Python){more}."
+            )
     return prepare_folder(folder)

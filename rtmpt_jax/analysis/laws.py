@@ -17,7 +17,7 @@ from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.tables import show
 
-_FORMS = {
+FORMS = {
     "exponential": "{x}",
     "power": "log({x})",
     "exponential_in_rank": "rank({sign}{x})",
@@ -52,7 +52,7 @@ def law_formulas(formula: str, covariate: str, rank_from: str) -> dict[str, str]
         sign = "-" * (rank_from == "largest")
         return lambda m: form.format(x=m[0], sign=sign) if covariate in m.groups() else m[0]
 
-    return {name: f"{target}~{NAME.sub(written(form), terms)}" for name, form in _FORMS.items()}
+    return {name: f"{target}~{NAME.sub(written(form), terms)}" for name, form in FORMS.items()}
 
 
 def compare_laws(

@@ -140,16 +140,17 @@ def regress(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Fit a shifted-Weibull regression. If it is stopped, the same command resumes it."""
+    from rtmpt_jax.analysis.laws import FORMS
+    from rtmpt_jax.report.laws import write_laws
+
     with _plain_errors():
-        claim_folder(out, overwrite)
+        claim_folder(out, overwrite, FORMS if laws else ())
         options = o.reading(column, unit, outliers)
         options["checkpoint"] = out / "checkpoint.nc"
         options |= {"contaminants": contaminants, "priors": o.priors(prior), "seed": seed}
         options["max_iterations"] = max_iterations
         if laws is None:
             _finish(rtmpt.regress(formula, data, **options), out)
-        from rtmpt_jax.report.laws import write_laws
-
         result = rtmpt.compare_laws(formula, data, str(laws), rank_from=rank_from, **options)
         write_laws(result, out)
         for checkpoint in out.glob("checkpoint.nc.*"):

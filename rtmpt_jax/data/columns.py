@@ -8,7 +8,7 @@ import pandas as pd
 
 from rtmpt_jax.errors import InputError, listing
 
-_USUAL_NAMES = {"person": ("person", "subj", "subject"), "category": ("category", "cat")}
+USUAL_NAMES = {"person": ("person", "subj", "subject"), "category": ("category", "cat")}
 _MISSING = ("", "na", "n/a", "nan", "#n/a", ".")
 MS = 1000.0  # to a second
 SECONDS = {"ms": 1e-3, "s": 1.0}
@@ -16,7 +16,7 @@ SECONDS = {"ms": 1e-3, "s": 1.0}
 
 def column_names(roles: Iterable[str], columns: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
     """The names that each role's column may have."""
-    names = {role: _USUAL_NAMES.get(role, (role,)) for role in roles}
+    names = {role: USUAL_NAMES.get(role, (role,)) for role in roles}
     if unknown := set(columns) - set(names):
         raise InputError(f"There is no role '{min(unknown)}'. The roles are {listing(names)}.")
     return names | {role: (name,) for role, name in columns.items()}

@@ -15,6 +15,7 @@ from rtmpt_jax.files import PathLike, checked_path, read_text
 MAX_BYTES = 500_000_000
 MAX_TRIALS = 2_000_000
 _HEADER_SEARCH = 30  # rows
+_FOREIGN = (".xls", ".ods", ".numbers", ".sav", ".dta", ".rds", ".rda", ".rdata", ".mat")
 
 Source: TypeAlias = pd.DataFrame | PathLike
 Expected: TypeAlias = Collection[str] | None
@@ -86,6 +87,8 @@ def read_table(source: Source, expected: Expected) -> pd.DataFrame:
         table = source
     else:
         path = checked_path(source, MAX_BYTES)
+        if path.suffix.lower() in _FOREIGN:
+            raise InputError(f"Cannot read {path.suffix} files. Save it as CSV, .xlsx or Parquet.")
         try:
             if path.suffix.lower() == ".parquet":
                 table = pd.read_parquet(path)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import formulaic
 from formulaic.errors import FormulaicError
 
+from rtmpt_jax.data.columns import USUAL_NAMES
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.formulas.factors import Factor
 
 MAX_CHARACTERS = 500
 _MOST_CROSSINGS = 4  # each one doubles the number of terms
-_PERSON = ("person", "subj", "subject")
 _BAR = re.compile(r"\(([^|]*)(\|\|?)([^|]*)\)")
 
 Terms = tuple[tuple[Factor, ...], ...]
@@ -109,7 +109,7 @@ def _parse(text: str, person_column: str) -> Formula:
         name = bar[3].strip().strip("`")
         if re.search(r"[/:+*()]", name) or not name:
             raise InputError(f"after the bar comes the name of one column, not '{name}'")
-        key = None if name.lower() in (*_PERSON, person_column.lower()) else name
+        key = None if name.lower() in (*USUAL_NAMES["person"], person_column.lower()) else name
         brackets.setdefault(key, []).append(Random(_terms(bar[1]), bar[2] == "|"))
     person = brackets.pop(None, [Random(((),), True)])
     if len(brackets) > 1:

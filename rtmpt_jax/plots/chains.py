@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from scipy.stats import rankdata
 
 from rtmpt_jax.analysis.draws import prior_draws
-from rtmpt_jax.catalogue import draws_of
+from rtmpt_jax.catalogue import draws_of, is_spread
 from rtmpt_jax.plots.canvas import legend, look, panels, wrapped
 from rtmpt_jax.plots.estimates import MOST_PANELS
 from rtmpt_jax.results.fit import Fit
@@ -41,7 +41,7 @@ def traces(fit: Fit) -> Figure:
 def prior(fit: Fit) -> Figure:
     """The prior and the posterior density of population means, near where the posterior lies."""
     rows: pd.DataFrame = fit.problem.catalogue.rows("population")
-    rows = rows[~rows["quantity"].str.contains("^sd_|_sd$")][:MOST_PANELS]
+    rows = rows[~is_spread(rows["quantity"])][:MOST_PANELS]
     before, after = prior_draws(fit, rows).T, draws_of(fit.posterior, rows).reshape(-1, len(rows)).T
     figure, axes = panels(len(rows), 2.3, 1.4, 4)
     looks = {"Prior": {"color": "0.65"}, "Posterior": {"color": look(0)["color"]}}

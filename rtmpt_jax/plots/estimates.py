@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from rtmpt_jax.catalogue import is_spread
+from rtmpt_jax.data.trials import ONE_GROUP
 from rtmpt_jax.plots.canvas import bars, legend, look, panels, words, wrapped
 from rtmpt_jax.results.fit import Fit
 
@@ -46,7 +48,7 @@ def _forest(table: pd.DataFrame) -> Figure:
 def estimates(fit: Fit) -> Figure:
     """Population probabilities, times and coefficients, with 95% HDIs."""
     table = fit.summary()
-    return _forest(table[~table["quantity"].str.contains("^sd_|_sd$|^median_")])
+    return _forest(table[~is_spread(table["quantity"]) & (table["quantity"] != "median_shape")])
 
 
 def persons(fit: Fit, quantity: str | None = None) -> Figure:
@@ -54,7 +56,9 @@ def persons(fit: Fit, quantity: str | None = None) -> Figure:
     table, trials = fit.summary("person"), fit.trials
     table = table[table["quantity"] == quantity] if quantity else table
     group = trials.groupby("person")["group"].first() if "group" in trials else None
-    table = table.assign(group="all" if group is None else table["person"].map(group).astype(str))
+    table = table.assign(
+        group=ONE_GROUP if group is None else table["person"].map(group).astype(str)
+    )
     groups = fit.problem.catalogue.coordinates["group"]
     groups = groups if set(table["group"]) <= set(groups) else sorted(set(table["group"]))
     parts = list(table.groupby(["quantity", "name"], sort=False))[:MOST_PANELS]

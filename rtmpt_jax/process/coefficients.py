@@ -59,10 +59,9 @@ class Coefficients:
         contaminants: bool,
     ) -> None:
         self.model, self.rows = model, rows
-        quantity = {index: kind for kind, _, index in reversed(model.names)}
         count = len(model.parameters if times else model.free_probabilities)
         self.parameters = [*model.parameters[:count], *[CONTAMINANTS] * contaminants]
-        self.quantity = [quantity[j] for j in range(count)] + [CONTAMINANTS] * contaminants
+        self.quantity = [*model.quantities[:count], *[CONTAMINANTS] * contaminants]
         self.applies: dict[int, Bool[np.ndarray, " trial"]] = {}
         self.predictors: dict[int, Predictor] = {}
         for j, formula in formula_targets(model, formulas).items():

@@ -11,7 +11,7 @@ from rtmpt_jax.family import Quantities, Responses, Scalar
 from rtmpt_jax.hierarchy.covariance import Matrix, Vector
 from rtmpt_jax.hierarchy.effects import Effects
 from rtmpt_jax.hierarchy.population import Means, Population
-from rtmpt_jax.process import likelihood
+from rtmpt_jax.process import likelihood, links
 from rtmpt_jax.process.arrays import Plan, PriorArrays, ProcessData, State, Structure
 from rtmpt_jax.trees.lowering import Lowered
 from rtmpt_kernels.latent import Latent
@@ -97,7 +97,7 @@ def draw_responses(
 ) -> Responses:
     """With contaminants and time-outs. An unrecorded time-out is replaced by a new trial."""
     plan, lowered = data.plan, structure.lowered
-    given = likelihood.inputs(structure, quantities, plan)
+    given = links.inputs(structure, quantities, plan)
     deadline = plan.occasions.deadline[plan.occasion]
 
     def attempt(key: PRNGKeyArray) -> Responses:

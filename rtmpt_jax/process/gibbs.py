@@ -18,7 +18,7 @@ from rtmpt_jax.family import Scalar
 from rtmpt_jax.hierarchy import conditionals
 from rtmpt_jax.hierarchy.conditionals import Slots
 from rtmpt_jax.hierarchy.population import draw_given_persons
-from rtmpt_jax.process import likelihood
+from rtmpt_jax.process import links
 from rtmpt_jax.process.arrays import ProcessData, State, Structure
 from rtmpt_jax.process.posterior import ProcessPosterior
 from rtmpt_jax.samplers.chain import CHUNK, Chain, Draws, Tuning
@@ -44,7 +44,7 @@ class Statistics(NamedTuple):
 def _update_latent(
     structure: Structure, key: PRNGKeyArray, state: State, latent: Latent, data: ProcessData
 ) -> Latent:
-    parameters = stored(likelihood.inputs(structure, state.quantities(), data.plan).parameters)
+    parameters = stored(links.inputs(structure, state.quantities(), data.plan).parameters)
     trials = data.plan.person, data.observed.category, data.observed.responses.rt
     return latent_draws.update(key, structure.lowered.layout, parameters, *trials, latent)
 
@@ -103,7 +103,7 @@ def _update_motor_sds(
     sd_key, omega_key = jax.random.split(key)
     prior, values = (
         data.prior,
-        jnp.concatenate(likelihood.link_values(structure, state.quantities(), data.plan)),
+        jnp.concatenate(links.link_values(structure, state.quantities(), data.plan)),
     )
     mean, count, sums = (
         x[structure.lowered.first_motor :] for x in (values, statistics.counts, statistics.sums)
@@ -129,11 +129,11 @@ def sweep(
     keys = jax.random.split(key, 6)
     prior, design = data.prior.population, data.plan.groups
     latent = stored(_update_latent(structure, keys[0], state, latent, data))
-    values = jnp.concatenate(likelihood.link_values(structure, state.quantities(), data.plan))
+    values = jnp.concatenate(links.link_values(structure, state.quantities(), data.plan))
     statistics = _statistics(structure, keys[1], values, latent, data)
     complete = conditionals.Likelihood(
         _complete_log_likelihood(structure, statistics, state.log_motor_sd),
-        likelihood.support_table(structure),
+        links.support_table(structure),
         data.plan.weight,
     )
     population, values = conditionals.update_persons(

@@ -12,7 +12,7 @@ from rtmpt_jax.family import Dimensions, Pointwise, Position, Quantities, Respon
 from rtmpt_jax.hierarchy.coordinates import Coordinates
 from rtmpt_jax.hierarchy.effects import Effects
 from rtmpt_jax.hierarchy.population import Population, draw_given_persons
-from rtmpt_jax.process import generation, likelihood, readout
+from rtmpt_jax.process import generation, likelihood, links, readout
 from rtmpt_jax.process.arrays import Packing, ProcessData, State, Structure
 from rtmpt_jax.process.generation import PopulationValues
 from rtmpt_kernels import force
@@ -103,7 +103,7 @@ class ProcessPosterior:
 
     def log_density(self, position: Position, data: ProcessData) -> Scalar:
         state, log_prior = self._unpack(position, data)
-        given = likelihood.inputs(self.structure, state.quantities(), data.plan)
+        given = links.inputs(self.structure, state.quantities(), data.plan)
         return log_prior + likelihood.total(self.structure, given, data)
 
     def force(self, position: Position, data: ProcessData) -> Position:
@@ -114,9 +114,9 @@ class ProcessPosterior:
             in_precision(data, dtype),
         )
 
-        def forward(position: Position) -> tuple[likelihood.Inputs, Scalar]:
+        def forward(position: Position) -> tuple[links.Inputs, Scalar]:
             state, log_prior = self._unpack(position, low_data)
-            given = likelihood.compact_inputs(structure, state.quantities(), low_data.plan)
+            given = links.compact_inputs(structure, state.quantities(), low_data.plan)
             given = in_precision(given, dtype)
             return given, log_prior + likelihood.smooth_part(structure, given, data)
 
@@ -187,7 +187,7 @@ class ProcessPosterior:
         return readout.report(data.readout, quantities, data.plan.groups)
 
     def pointwise(self, quantities: Quantities, data: ProcessData) -> Pointwise:
-        given = likelihood.inputs(self.structure, quantities, data.plan)
+        given = links.inputs(self.structure, quantities, data.plan)
         return likelihood.pointwise(self.structure, given, data)
 
     def draw(

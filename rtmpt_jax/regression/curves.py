@@ -13,8 +13,6 @@ from rtmpt_jax.data.columns import MS, labels, refuse_rows
 from rtmpt_jax.formulas.columns import INTERCEPT
 from rtmpt_jax.formulas.predictor import Predictor
 
-Draws = Float[np.ndarray, "chain draw row"]
-
 
 def _scale(log_rate: np.ndarray, shape: np.ndarray, item_variance: np.ndarray) -> np.ndarray:
     """The mean time beyond the shift, over items, in ms."""
@@ -27,7 +25,9 @@ def person_effects(predictor: Predictor, posterior: xr.Dataset) -> xr.DataArray:
     return posterior["person_coefficient"] - shared.rename(term="person_term")
 
 
-def mean_rt(predictor: Predictor, posterior: xr.Dataset, table: pd.DataFrame) -> Draws:
+def mean_rt(
+    predictor: Predictor, posterior: xr.Dataset, table: pd.DataFrame
+) -> Float[np.ndarray, "chain draw row"]:
     """For the people that the table names, or else for one with average parameters."""
     log_rate = posterior["coefficient"].to_numpy() @ predictor.fixed.at(table).T
     variance = np.zeros(())

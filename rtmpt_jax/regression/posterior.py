@@ -1,13 +1,5 @@
-"""The posterior of Equations 1 to 4 of Rouder et al. (2008), in the coordinates of HMC.
+"""The posterior of Equations 1 to 4 of Rouder et al. (2008), in the coordinates of HMC."""
 
-A time is ``shift + (E / rate) ** (1 / shape)`` seconds, where E is a unit exponential.
-
-With contaminants a shift may pass over trials, and the density's kink at the shift would stall HMC
-at each. So there the onset is rounded: the Weibull variate is a softplus, `_ONSET` wide, of the
-time beyond the shift. That is still a density, and from 20 ms on it is the Weibull's within 1%.
-"""
-
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,17 +8,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from rtmpt_jax.data.columns import MS
 from rtmpt_jax.family import Dimensions, Pointwise, Position, Quantities, Responses, Scalar
-from rtmpt_jax.hierarchy.contaminants import mixed
 from rtmpt_jax.hierarchy.coordinates import Coordinates
 from rtmpt_jax.hierarchy.covariance import Matrix
-from rtmpt_jax.hierarchy.effects import Effects, Layer, spread
+from rtmpt_jax.hierarchy.effects import Effects, Layer
+from rtmpt_jax.regression import likelihood, readout
 from rtmpt_jax.regression.arrays import Observed, Plan, Tiled, WeibullData
-from rtmpt_kernels.fusion import in_precision, stored, total
-from rtmpt_kernels.variates import uniform
-
-_ONSET = 0.004  # seconds
+from rtmpt_kernels.fusion import in_precision
 
 
 class PopulationValues(NamedTuple):
@@ -150,39 +138,10 @@ class WeibullPosterior:
         gap = (top - data.prior.shift_low) * jax.nn.sigmoid(-parts["shift"])
         return self._assemble(mean, persons, items, top - gap), gap, log_prior
 
-    def log_rate(self, quantities: Quantities, plan: Plan) -> Tiled:
-        parts = [x * b for x, b in zip(plan.fixed, quantities["fixed"], strict=True)]
-        parts += list(plan.by_person * stored(quantities["person"][:, plan.person])[:, None])
-        parts += [
-            x * stored(b[plan.item]) for x, b in zip(plan.by_item, quantities["item"], strict=True)
-        ]
-        return total(parts)
-
-    def tiled(
-        self, quantities: Quantities, log_rate: Tiled, gap: Array, data: WeibullData
-    ) -> tuple[Tiled, Tiled, Tiled]:
-        """Each trial's log density, its probability of being a contaminant, and its E."""
-        plan, observed = data.plan, data.observed
-        log_shape, *logit = stored(quantities["person_others"][:, plan.person])
-        x, shape = observed.excess + stored(gap[plan.person]), stored(jnp.exp(log_shape))
-        if self.contaminants:
-            u = x / _ONSET
-            soft = stored(jax.nn.softplus(u))
-            log_x = jnp.where(u < -15, u, jnp.log(jnp.maximum(soft, 1e-7))) + math.log(_ONSET)
-        else:
-            log_x = jnp.log(x)
-        log_x = stored(log_x)
-        log_e = stored(log_rate + shape * log_x)
-        e = stored(jnp.exp(log_e))
-        values, share = log_e + log_shape - log_x - e, jnp.zeros_like(e)
-        if self.contaminants:
-            values, share = mixed(values + u - soft, observed.contaminant, logit[0])
-        return jnp.where(plan.real, values, 0), share, e
-
     def log_density(self, position: Position, data: WeibullData) -> Scalar:
         quantities, gap, log_prior = self._evaluate(position, data)
-        log_rate = self.log_rate(quantities, data.plan)
-        return log_prior + self.tiled(quantities, log_rate, gap, data)[0].sum()
+        log_rate = likelihood.log_rates(quantities, data.plan)
+        return log_prior + likelihood.tiled(quantities, log_rate, gap, data)[0].sum()
 
     def force(self, position: Position, data: WeibullData) -> Position:
         gradient = jax.grad(self.log_density)(*in_precision((position, data), jnp.float32))
@@ -225,42 +184,10 @@ class WeibullPosterior:
         return self._evaluate(position, data)[0]
 
     def report(self, quantities: Quantities, data: WeibullData) -> dict[str, Array]:
-        readout, terms = data.readout, self._rate_terms
-        coefficient, shape = (
-            readout.fixed @ quantities["fixed"],
-            jnp.exp(quantities["person_others"][0]),
-        )
-        sd, correlation = spread(quantities["covariance"], readout.persons)
-        item_sd, item_correlation = spread(quantities["item_covariance"], readout.items)
-        own = readout.persons[:terms, :terms] @ quantities["person"]
-        return {
-            "shift": MS * quantities["shift"].mean(),
-            "shape": shape.mean(),
-            "coefficient": coefficient,
-            "exponent": -coefficient[readout.slopes] / shape.mean(),
-            "median_shape": jnp.exp(quantities["others"][0]),
-            "contaminants": jax.nn.sigmoid(quantities["others"][-1]),
-            "sd_parameter": sd,
-            "sd_coefficient": sd[:terms],
-            "sd_shape": sd[terms],
-            "sd_contaminants": sd[-1],
-            "correlation": correlation,
-            "sd_item": item_sd,
-            "item_correlation": item_correlation,
-            "item_effect": readout.items @ quantities["item"],
-            "person_shift": MS * quantities["shift"],
-            "person_shape": shape,
-            "person_coefficient": own + (readout.shared @ coefficient)[:, None],
-            "person_contaminants": jax.nn.sigmoid(quantities["person_others"][-1]),
-        }
+        return readout.report(data.readout, quantities)
 
     def pointwise(self, quantities: Quantities, data: WeibullData) -> Pointwise:
-        log_rate, gap = self.log_rate(quantities, data.plan), self.gap(quantities, data)
-        values, share, _ = self.tiled(quantities, log_rate, gap, data)
-        return Pointwise(values.ravel()[data.plan.place], share.ravel()[data.plan.place])
-
-    def gap(self, quantities: Quantities, data: WeibullData) -> Float[Array, " person"]:
-        return jnp.maximum(data.observed.top - quantities["shift"], 1e-17)
+        return likelihood.pointwise(quantities, data)
 
     def draw(
         self, key: PRNGKeyArray, population: PopulationValues | None, data: WeibullData
@@ -283,16 +210,4 @@ class WeibullPosterior:
         )
 
     def replicate(self, key: PRNGKeyArray, quantities: Quantities, data: WeibullData) -> Responses:
-        (key, mixture_key), plan = jax.random.split(key), data.plan
-        log_shape, *logit = quantities["person_others"][:, plan.person]
-        log_e = jnp.log(-jnp.log(uniform(key, plan.real.shape)))
-        log_x = (log_e - self.log_rate(quantities, plan)) / jnp.exp(log_shape)
-        x = jnp.exp(log_x)
-        rt = quantities["shift"][plan.person] + x
-        if self.contaminants:
-            rt = jnp.abs(rt + _ONSET * jnp.log(-jnp.expm1(-x / _ONSET)))
-            chosen, own = data.prior.contaminant.draw(
-                mixture_key, jnp.broadcast_to(logit[0], rt.shape)
-            )
-            rt = jnp.where(chosen, own, rt)
-        return Responses(jnp.zeros(len(plan.place), int), rt.ravel()[plan.place])
+        return likelihood.replicate(key, quantities, data)

@@ -26,7 +26,7 @@ from rtmpt_jax.hierarchy.effects import Layer
 from rtmpt_jax.hierarchy.settings import per_parameter
 from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.problem import Prediction
-from rtmpt_jax.regression import curves, shifts
+from rtmpt_jax.regression import curves, labels, shifts
 from rtmpt_jax.regression.arrays import Plan, Readout, WeibullData, lay_out
 from rtmpt_jax.regression.posterior import PopulationValues, WeibullPosterior
 from rtmpt_jax.regression.priors import WeibullPriors
@@ -128,42 +128,7 @@ class WeibullProblem:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        terms, own = self.predictor.fixed.names, self.predictor.person.names
-        slopes, others = [t for t in terms if t != INTERCEPT], ["contaminants"] * self.contaminants
-        catalogue = Catalogue(
-            group=[ONE_GROUP],
-            person=self.trials.levels("person"),
-            term=terms,
-            slope=slopes,
-            person_term=own,
-            parameter=[*own, "shape", *others],
-        )
-
-        def population(variable: str, axes: tuple[str, ...], keys: dict[str, str]) -> None:
-            catalogue.add(variable, "population", variable, axes, keys)
-
-        population("shift", (), {"mean": "shift"})
-        population("shape", (), {"mean": "shape"})
-        population("coefficient", ("term",), {term: term for term in terms})
-        population("exponent", ("slope",), {term: f"exponent {term}" for term in slopes})
-        population("median_shape", (), {"shape": "median shape"})
-        for name in others:
-            population(name, (), {"rate": name})
-        population("sd_coefficient", ("person_term",), {term: f"sd {term}" for term in own})
-        for name in ("shape", *others):
-            population(f"sd_{name}", (), {name: f"sd {name}"})
-        for name in ("shift", "shape", *others):
-            catalogue.add(f"person_{name}", "person", name, ("person",), {name: name})
-        axes = "person_term", "person"
-        catalogue.add("person_coefficient", "person", "coefficient", axes, {t: t for t in own})
-        catalogue.add("sd_parameter", None, "", ("parameter",), {})
-        catalogue.add_correlations(
-            "correlation", "parameter", self.family.persons.covariance.same_block
-        )
-        if effects := self.predictor.item.names:
-            catalogue.coordinates |= {"item": self.trials.levels("item"), "item_term": effects}
-            catalogue.add_items("item_term", self.family.items.covariance.same_block)
-        return catalogue
+        return labels.catalogue_of(self.predictor, self.family, self.trials)
 
     def sampler(self, name: str) -> Sampler:
         if name != "hmc":

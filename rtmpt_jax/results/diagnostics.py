@@ -9,7 +9,6 @@ from jaxtyping import Float
 
 from rtmpt_jax.catalogue import Estimates
 
-Draws = Float[np.ndarray, "chain draw parameter"]
 JUDGED = ("population", "correlation", "person", "item")
 """The levels that must converge. All but the first need only `MOST_R_HAT_ELSEWHERE`."""
 LEAST_ESS = 400
@@ -24,14 +23,14 @@ class Mixing(NamedTuple):
     r_hat: Float[np.ndarray, " parameter"]
 
 
-def r_hat(draws: Draws) -> Float[np.ndarray, " parameter"]:
+def r_hat(draws: Float[np.ndarray, "chain draw parameter"]) -> Float[np.ndarray, " parameter"]:
     if not draws.shape[-1]:
         return np.empty(0)
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.nan_to_num(arviz_stats.rhat(draws), nan=np.inf, posinf=np.inf)
 
 
-def mixing(by_mode: list[Draws]) -> Mixing:
+def mixing(by_mode: list[Float[np.ndarray, "chain draw parameter"]]) -> Mixing:
     """The worst over modes, each judged on its own chains."""
     if not by_mode[0].shape[-1]:
         return Mixing(np.empty(0), np.empty(0))

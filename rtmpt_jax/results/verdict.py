@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from rtmpt_jax.catalogue import is_spread
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.errors import listing
 from rtmpt_jax.results.diagnostics import LEAST_ESS, MOST_R_HAT, MOST_R_HAT_ELSEWHERE
@@ -59,7 +60,7 @@ def convergence(tables: dict[str, pd.DataFrame], run: Run) -> str:
 
 
 def _side_by_side(modes: pd.DataFrame) -> str:
-    means = modes[~modes["quantity"].str.startswith("sd_")]
+    means = modes[~is_spread(modes["quantity"])]
     table = means.pivot_table("median", ["quantity", "name", "group"], "mode", sort=False)
     return show(table.add_prefix("mode ").reset_index().rename_axis(columns=None))
 

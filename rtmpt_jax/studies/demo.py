@@ -19,9 +19,8 @@ def demo(seed: int) -> tuple[Fit, pd.DataFrame]:
     sds = dict.fromkeys(_MEANS, 0.25) | dict.fromkeys(_MOTOR, 50.0)
     truth = Truth(means, sds, motor_sd=40, max_motor_sd=100)
     result = fit(model, simulate(model, truth, people=30, trials=50, seed=seed), seed=seed)
-    by_parameter = {model.meaning.get(name, name): value for name, value in means.items()}
-    table = result.summary().head(len(model.names)).drop(columns="group")
-    table.insert(
-        2, "true", [float(by_parameter[model.parameters[n.parameter]]) for n in model.names]
-    )
-    return result, table
+    true = {model.canonical(name): float(value) for name, value in means.items()}
+    keys = result.problem.catalogue.rows("population")["key"]
+    table = result.summary().drop(columns="group")
+    table.insert(2, "true", keys.map(model.canonical).map(true))
+    return result, table.dropna(subset="true")

@@ -5,6 +5,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy.stats import binom
 
+from rtmpt_jax.catalogue import is_spread
 from rtmpt_jax.studies.spec import Spec
 from rtmpt_jax.studies.summaries import RANK_DRAWS
 
@@ -29,7 +30,7 @@ def _covered(fits: pd.DataFrame, percent: int) -> Float[np.ndarray, "dataset qua
 def _labels(spec: Spec) -> pd.DataFrame:
     """The ``table`` column is "means", "sds" or "correlations"."""
     rows = spec.conditions[0].followed
-    spread = rows["quantity"].str.contains("^sd_|_sd$")
+    spread = is_spread(rows["quantity"])
     table = np.select([rows["level"] == "correlation", spread], ["correlations", "sds"], "means")
     return rows[["quantity", "name", "group"]].assign(table=table)
 

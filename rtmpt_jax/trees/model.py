@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, read_text
@@ -15,14 +15,6 @@ from rtmpt_jax.trees.restrictions import is_time, resolve
 
 MAX_BYTES = 1_000_000
 SIGNS = {"probability": "", "time_minus": "-", "time_plus": "+"}
-
-
-class Name(NamedTuple):
-    """A parameter as users know it, and its place among the model's free parameters."""
-
-    quantity: str
-    name: str
-    parameter: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -138,16 +130,11 @@ class Model:
         return self.free_probabilities + self.free_times + motor
 
     @cached_property
-    def names(self) -> tuple[Name, ...]:
-        """Every estimated parameter under each of its names, in the order of the summary."""
-        names = [
-            Name(quantity, process, self.parameters.index(meant))
-            for quantity, sign in SIGNS.items()
-            for process in self.processes
-            if isinstance(meant := self.meaning[process + sign], str)
-        ]
-        first = len(self.parameters) - len(self.responses)
-        return (*names, *(Name("motor_time", r, first + i) for i, r in enumerate(self.responses)))
+    def quantities(self) -> tuple[str, ...]:
+        """What kind of value each of `parameters` is."""
+        times = ["time_plus" if name.endswith("+") else "time_minus" for name in self.free_times]
+        motor = ["motor_time"] * len(self.responses)
+        return (*["probability"] * len(self.free_probabilities), *times, *motor)
 
     @property
     def restricted(self) -> list[str]:

@@ -56,3 +56,12 @@ def test_an_extreme_time_is_named_before_any_fit(tmp_path):
     (tmp_path / "t.csv").write_text("person,tree,cat,rt\n" + rows)
     result = CliRunner().invoke(app, ["inspect", "detect_guess", str(tmp_path / "t.csv")])
     assert "row 4 (30.0 s)" in result.stdout
+
+
+def test_laws_do_not_replace_a_fit_in_one_of_their_folders(data, tmp_path):
+    (tmp_path / "power").mkdir()
+    (tmp_path / "power/fit.nc").write_text("earlier")
+    options = ["--formula", "rt ~ x", "--laws", "x", "--out", str(tmp_path)]
+    result = CliRunner().invoke(app, ["regress", data, *options])
+    assert result.exit_code == 2
+    assert "power already holds fit.nc" in result.stderr

@@ -72,6 +72,12 @@ def test_errors_name_rows_and_remedy(change, message, tmp_path):
         read_trials(MODEL, tmp_path / "t.csv")
 
 
+def test_another_programs_file_gets_advice(tmp_path):
+    (tmp_path / "t.RData").write_bytes(b"\x1f\x8b")
+    with pytest.raises(InputError, match="Save it as CSV"):
+        read_trials(MODEL, tmp_path / "t.RData")
+
+
 def test_categories_counted_from_one():
     model = Model.from_text("a*b\na*(1-b)\n1-a")
     table = pd.DataFrame({"person": [1, 1, 2], "category": [3, 2, 1], "rt": 500})

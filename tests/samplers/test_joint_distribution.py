@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtmpt_jax.process import generation, gibbs, likelihood
+from rtmpt_jax.process import generation, gibbs, links
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Chain, Tuning
 from rtmpt_jax.samplers.metric import Metric
@@ -84,7 +84,7 @@ def z_scores(problem, transition):
 
 def gibbs_transition(family, key, state, design):
     structure, plan, (data_key, key) = family.structure, design.plan, jax.random.split(key)
-    parameters = likelihood.inputs(structure, state.quantities(), plan).parameters
+    parameters = links.inputs(structure, state.quantities(), plan).parameters
     responses, latent = generation.draw_paths(
         structure.lowered, data_key, parameters, plan.copy, plan.unit
     )

@@ -1,0 +1,78 @@
+"""The shifted Weibull's density and draws (Rouder et al. 2008, Equation 1).
+
+A time is ``shift + (E / rate) ** (1 / shape)`` seconds, where E is a unit exponential.
+
+With contaminants a shift may pass over trials, and the density's kink at the shift would stall HMC
+at each. So there the onset is rounded: the Weibull variate is a softplus, `_ONSET` wide, of the
+time beyond the shift. That is still a density, and from 20 ms on it is the Weibull's within 1%.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from rtmpt_jax.family import Pointwise, Quantities, Responses
+from rtmpt_jax.hierarchy.contaminants import mixed
+from rtmpt_jax.regression.arrays import Plan, Tiled, WeibullData
+from rtmpt_kernels.fusion import stored, total
+from rtmpt_kernels.variates import uniform
+
+_ONSET = 0.004  # seconds
+
+
+def log_rates(quantities: Quantities, plan: Plan) -> Tiled:
+    parts = [x * b for x, b in zip(plan.fixed, quantities["fixed"], strict=True)]
+    parts += list(plan.by_person * stored(quantities["person"][:, plan.person])[:, None])
+    parts += [
+        x * stored(b[plan.item]) for x, b in zip(plan.by_item, quantities["item"], strict=True)
+    ]
+    return total(parts)
+
+
+def tiled(
+    quantities: Quantities, log_rate: Tiled, gap: Array, data: WeibullData
+) -> tuple[Tiled, Tiled, Tiled]:
+    """Each trial's log density, its probability of being a contaminant, and its E."""
+    plan, observed = data.plan, data.observed
+    log_shape, *logit = stored(quantities["person_others"][:, plan.person])
+    x, shape = observed.excess + stored(gap[plan.person]), stored(jnp.exp(log_shape))
+    if logit:
+        u = x / _ONSET
+        soft = stored(jax.nn.softplus(u))
+        log_x = jnp.where(u < -15, u, jnp.log(jnp.maximum(soft, 1e-7))) + math.log(_ONSET)
+    else:
+        log_x = jnp.log(x)
+    log_x = stored(log_x)
+    log_e = stored(log_rate + shape * log_x)
+    e = stored(jnp.exp(log_e))
+    values, share = log_e + log_shape - log_x - e, jnp.zeros_like(e)
+    if logit:
+        values, share = mixed(values + u - soft, observed.contaminant, logit[0])
+    return jnp.where(plan.real, values, 0), share, e
+
+
+def pointwise(quantities: Quantities, data: WeibullData) -> Pointwise:
+    log_rate, gap = log_rates(quantities, data.plan), gaps(quantities, data)
+    values, share, _ = tiled(quantities, log_rate, gap, data)
+    return Pointwise(values.ravel()[data.plan.place], share.ravel()[data.plan.place])
+
+
+def gaps(quantities: Quantities, data: WeibullData) -> Float[Array, " person"]:
+    """From each person's shift up to the largest that it may be."""
+    return jnp.maximum(data.observed.top - quantities["shift"], 1e-17)
+
+
+def replicate(key: PRNGKeyArray, quantities: Quantities, data: WeibullData) -> Responses:
+    (key, mixture_key), plan = jax.random.split(key), data.plan
+    log_shape, *logit = quantities["person_others"][:, plan.person]
+    log_e = jnp.log(-jnp.log(uniform(key, plan.real.shape)))
+    log_x = (log_e - log_rates(quantities, plan)) / jnp.exp(log_shape)
+    x = jnp.exp(log_x)
+    rt = quantities["shift"][plan.person] + x
+    if logit:
+        rt = jnp.abs(rt + _ONSET * jnp.log(-jnp.expm1(-x / _ONSET)))
+        chosen, own = data.prior.contaminant.draw(mixture_key, jnp.broadcast_to(logit[0], rt.shape))
+        rt = jnp.where(chosen, own, rt)
+    return Responses(jnp.zeros(len(plan.place), int), rt.ravel()[plan.place])
