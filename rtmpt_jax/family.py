@@ -1,6 +1,6 @@
 """What samplers and studies need from a kind of model. They see nothing else."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -88,3 +88,20 @@ class Family(Protocol):
         """New people and items from a population, or from the prior if that is None."""
 
     def replicate(self, key: PRNGKeyArray, quantities: Quantities, data: Data) -> Responses: ...
+
+
+@runtime_checkable
+class Jumping(Family, Protocol):
+    """A family in which one person can have separate modes."""
+
+    def people(self, position: Position, data: Data) -> Float[Array, "block person"]:
+        """Each person's own parameters, which mean the same whatever the population's."""
+
+    def with_people(
+        self,
+        key: PRNGKeyArray,
+        position: Position,
+        people: Float[Array, "block person"],
+        data: Data,
+    ) -> tuple[Position, Scalar]:
+        """A proposal with these people, and the log Hastings ratio of all else that it changes."""

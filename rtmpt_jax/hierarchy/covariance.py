@@ -103,6 +103,27 @@ class Covariance:
         xi = jnp.abs(prior.scale_mean + prior.scale_sd * jax.random.normal(scale_key, (self.size,)))
         return xi[:, None] * invert_lower(self._bartlett(self._draw_entries(key, prior.df))), xi
 
+    def _scatter_root(self, xi: Vector, effects: Float[Array, "parameter person"]) -> Matrix:
+        scatter = jnp.where(self.same_block, effects @ effects.T, 0) + jnp.diag(xi**2)
+        return jnp.linalg.cholesky(scatter)
+
+    def log_marginal(
+        self, prior: CovariancePrior, xi: Vector, effects: Float[Array, "parameter person"]
+    ) -> Float[Array, ""]:
+        """The effects' density with the covariance integrated out, up to a function of xi."""
+        return -(prior.df + effects.shape[1]) @ jnp.log(jnp.diag(self._scatter_root(xi, effects)))
+
+    def draw_factor(
+        self,
+        key: PRNGKeyArray,
+        prior: CovariancePrior,
+        xi: Vector,
+        effects: Float[Array, "parameter person"],
+    ) -> Matrix:
+        """Given xi and the effects, the covariance is inverse Wishart."""
+        bartlett = self._bartlett(self._draw_entries(key, prior.df + effects.shape[1]))
+        return self._scatter_root(xi, effects) @ invert_lower(bartlett)
+
     def draw_given_effects(
         self,
         key: PRNGKeyArray,
@@ -110,15 +131,13 @@ class Covariance:
         xi: Vector,
         effects: Float[Array, "parameter person"],
     ) -> tuple[Matrix, Vector]:
-        """Draw the covariance given xi, which is inverse Wishart, and then xi given it.
+        """Draw the covariance given xi, and then xi given it.
 
         Given the covariance, xi_j has density xi^df exp(-xi^2 precision_jj / 2) times its prior:
         the first part is the proposal, and the prior decides on acceptance.
         """
         wishart_key, xi_key, accept_key = jax.random.split(key, 3)
-        scatter = jnp.where(self.same_block, effects @ effects.T, 0) + jnp.diag(xi**2)
-        bartlett = self._bartlett(self._draw_entries(wishart_key, prior.df + effects.shape[1]))
-        factor = jnp.linalg.cholesky(scatter) @ invert_lower(bartlett)
+        factor = self.draw_factor(wishart_key, prior, xi, effects)
         precision = (invert_lower(factor) ** 2).sum(0)
         proposal = jnp.sqrt(2 * gamma(xi_key, (prior.df + 1) / 2) / precision)
         gain = log_scale_prior(prior, proposal) - log_scale_prior(prior, xi)

@@ -106,6 +106,26 @@ class Layer:
         drawn = self.covariance.draw_given_effects(key, prior, effects.xi, effects.values)
         return Effects(*drawn, effects.values)
 
+    def replaced(
+        self,
+        key: PRNGKeyArray,
+        prior: CovariancePrior,
+        parts: dict[str, Array],
+        change: Float[Array, "parameter member"],
+    ) -> tuple[dict[str, Array], Scalar]:
+        """Changed effects with a covariance drawn to suit them, and the log Hastings ratio.
+
+        The old covariance was drawn to suit the old effects, and would veto a large change. With
+        this ratio, acceptance rests on the prior in which the covariance is integrated out.
+        """
+        (_, xi, values), log_prior = self.unpack(prior, parts)
+        factor = self.covariance.draw_factor(key, prior, xi, values + change)
+        moved = self.pack(Effects(factor, xi, values + change))
+        before, after = (
+            self.covariance.log_marginal(prior, xi, x) for x in (values, values + change)
+        )
+        return moved, after - before + log_prior - self.unpack(prior, moved)[1]
+
     def draw_prior(self, key: PRNGKeyArray, prior: CovariancePrior) -> tuple[Matrix, Vector]:
         if not self.size:
             return jnp.zeros((0, 0)), jnp.zeros(0)

@@ -6,7 +6,7 @@ from functools import cached_property
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from rtmpt_jax.family import Dimensions, Pointwise, Position, Quantities, Responses, Scalar
 from rtmpt_jax.hierarchy.coordinates import Coordinates
@@ -23,7 +23,7 @@ _MOST_JOINT_ENTRIES = 100  # more of the covariance's entries are too many for a
 
 @dataclass(frozen=True)
 class ProcessPosterior:
-    """A `Family`."""
+    """A `Family` that is `Jumping`."""
 
     structure: Structure
     packing: Packing
@@ -139,6 +139,23 @@ class ProcessPosterior:
         )
         moved = self.position(state, data)
         return moved, self._unpack(moved, data)[1] - log_prior
+
+    def people(self, position: Position, data: ProcessData) -> Float[Array, "block person"]:
+        state = self.state(position, data)
+        person = state.population.person
+        return jnp.concatenate([person, state.log_motor_sd.reshape(-1, person.shape[1])])
+
+    def with_people(
+        self,
+        key: PRNGKeyArray,
+        position: Position,
+        people: Float[Array, "block person"],
+        data: ProcessData,
+    ) -> tuple[Position, Scalar]:
+        layer, parts = self.structure.persons, self.coordinates.split(position)
+        change = (people - self.people(position, data))[: layer.size]
+        moved, ratio = layer.replaced(key, data.prior.population.covariance, parts, change)
+        return self.coordinates.join(parts | moved | {"log_motor_sd": people[layer.size :]}), ratio
 
     def start(self, key: PRNGKeyArray, data: ProcessData) -> Position:
         """Share out each group's spread of times at random among the processes."""

@@ -15,13 +15,14 @@ from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike, replacing
 from rtmpt_jax.samplers.chain import Chain, Draws, Tuning
 from rtmpt_jax.samplers.evidence import Evidence
+from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.metric import Metric
 from rtmpt_jax.samplers.modes import Mode
 from rtmpt_jax.samplers.run import Run
 
 FORMAT_VERSION = 1
 _RECORDS: dict[str, Any] = {
-    t.__name__: t for t in (Run, Mode, Chain, Tuning, Metric, Draws, Evidence)
+    t.__name__: t for t in (Run, Mode, Chain, Tuning, Metric, Jumps, Draws, Evidence)
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from jaxtyping import Array, Float, Int
 
 from rtmpt_jax.family import Position, Scalar
+from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.metric import Metric
 
 CHUNK = 50  # draws
@@ -24,6 +25,7 @@ class Tuning(NamedTuple):
     step_size: Scalar
     duration: Scalar
     """The mean length of a trajectory, in the metric's units."""
+    jumps: Jumps | None = None
 
 
 class Draws(NamedTuple):

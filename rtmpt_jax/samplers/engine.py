@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from rtmpt_jax.family import Data, Family
+from rtmpt_jax.family import Data, Family, Jumping
 from rtmpt_jax.samplers.chain import CHUNK, Chain, Draws, Sampler, Tuning
 from rtmpt_jax.samplers.device import Device, Lane, Step, cores, key_for
+from rtmpt_jax.samplers.jumps import Jumps, between, view
 from rtmpt_jax.samplers.metric import METRIC_DRAWS, Metric, estimate_metric
 
 _LONG = 100  # leapfrog steps
@@ -28,9 +29,9 @@ def joined(parts: Sequence[Any], axis: int = 0) -> Any:
     return jax.tree.map(join, *parts)
 
 
-def spaced(history: History) -> History:
+def spaced(history: History, count: int = METRIC_DRAWS) -> History:
     """A fixed number of evenly spaced draws, so that one compiled step serves any history."""
-    return history[np.linspace(0, len(history) - 1, METRIC_DRAWS).round().astype(int)]
+    return history[np.linspace(0, len(history) - 1, count).round().astype(int)]
 
 
 def rounds(count: int, size: int) -> Iterator[list[tuple[np.ndarray, int]]]:
@@ -100,6 +101,15 @@ class Engine:
             for history in histories
         ]
         return self.device.map(estimate_metric, self.family, lanes, probes)
+
+    def jumps(
+        self, histories: Sequence[History], apart: float, known: Jumps | None
+    ) -> Jumps | None:
+        """For people about whom the histories disagree, if the family has such people."""
+        if not isinstance(self.family, Jumping):
+            return None
+        lanes = [(spaced(history, CHUNK), self.data) for history in histories]
+        return between(np.array(self.device.map(view, self.family, lanes)), apart, known)
 
     def advance(
         self,

@@ -13,7 +13,8 @@ from blackjax.mcmc.integrators import IntegratorState, velocity_verlet
 from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from rtmpt_jax.family import Data, Family, Position, Scalar
+from rtmpt_jax.family import Data, Family, Jumping, Position, Scalar
+from rtmpt_jax.samplers import jumps
 from rtmpt_jax.samplers.chain import CHUNK, Chain, Draws, Tuning
 from rtmpt_jax.samplers.metric import Metric
 from rtmpt_kernels.fusion import stored
@@ -76,8 +77,8 @@ def trajectory(
 def step(
     family: Family, key: PRNGKeyArray, chain: Chain, tuning: Tuning, data: Data
 ) -> tuple[Chain, tuple[Scalar, Bool[Array, ""], Int[Array, ""]]]:
-    """One trajectory and one interweaving move; the acceptance, divergence and step count."""
-    jitter_key, momentum_key, accept_key, gibbs_key = jax.random.split(key, 4)
+    """A trajectory, perhaps a jump, and interweaving; the acceptance, divergence and step count."""
+    jitter_key, momentum_key, accept_key, gibbs_key, jump_key = jax.random.split(key, 5)
     length, scale = jax.random.uniform(jitter_key, (2,))
     steps = jnp.minimum(tuning.duration / tuning.step_size, MAX_STEPS) * (0.5 + length)
     steps = jnp.ceil(steps).astype(jnp.int32)
@@ -92,6 +93,8 @@ def step(
     proposal = Chain(position, family.log_density(position, data))
     surplus = safe_energy_diff(-chain.log_density, gain - proposal.log_density)
     chain, (_, acceptance, _) = static_binomial_sampling(accept_key, surplus, chain, proposal)
+    if tuning.jumps is not None and isinstance(family, Jumping):
+        chain = Chain(*jumps.attempt(family, jump_key, *chain[:2], tuning.jumps, data))
 
     position, change = family.interweave(gibbs_key, chain.position, data)
     sound = jnp.isfinite(change)

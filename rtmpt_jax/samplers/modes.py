@@ -12,6 +12,7 @@ from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Chain, Tuning
 from rtmpt_jax.samplers.engine import Engine, History, joined, spaced
 from rtmpt_jax.samplers.evidence import Bridge, Evidence, anneal, log_ratios
+from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.metric import Metric
 from rtmpt_jax.samplers.search import climb
 
@@ -20,6 +21,8 @@ STARTS = 16
 LEAST_MASS = 0.01
 _SAME_OPTIMUM = 0.35  # in every population mean, on its link scale
 _SEPARATION = 2.5  # in the sum of two chains' SDs, for some population mean
+_CHAINS_APART = 0.9  # likewise for some parameter of one person, to earn a jump
+_STARTS_APART = 1.5  # more, since the search understates SDs
 _STAGES = (150, 600, 2400)  # of annealing: for all modes, those in doubt, and credible ones
 _RUNS = 4  # in each direction
 _DURATION = 2.0  # of a trajectory, in the widest posterior SD
@@ -31,6 +34,8 @@ class Explorer(NamedTuple):
     chain: Chain
     history: History
     step_size: float
+    jumps: Jumps | None
+    """The same for all chains of a fit."""
 
 
 class Mode(NamedTuple):
@@ -43,10 +48,10 @@ def masses(evidences: Sequence[Evidence]) -> Float[np.ndarray, " mode"]:
     return softmax([evidence.estimate for evidence in evidences])
 
 
-def _tuning(metric: Metric, step_size: float, reach: float) -> Tuning:
+def _tuning(metric: Metric, step_size: float, reach: float, jumps: Jumps | None) -> Tuning:
     duration: Any = np.float64(_DURATION * reach * float(metric.widest))
     size: Any = np.float64(step_size)
-    return Tuning(metric, size, duration)
+    return Tuning(metric, size, duration, jumps)
 
 
 def _components(linked: np.ndarray) -> list[list[int]]:
@@ -62,9 +67,8 @@ def overlapping(engine: Engine, histories: Sequence[History]) -> list[list[int]]
     return _components((gap <= _SEPARATION * (sd[:, None] + sd)).all(-1))
 
 
-def _search(engine: Engine) -> tuple[list[History], list[list[int]]]:
-    """Draws about each distinct optimum, and about further starts until there are four; and which
-    of them share an optimum."""
+def _search(engine: Engine) -> list[list[History]]:
+    """For each distinct optimum, the draws of the starts that reached it."""
     found = engine.random(climb, [()] * STARTS)
     centres = np.array([draws[:, : engine.family.dimensions.means].mean(0) for draws in found])
     usable = np.flatnonzero(np.isfinite(centres).all(1)).tolist()
@@ -75,10 +79,8 @@ def _search(engine: Engine) -> tuple[list[History], list[list[int]]]:
     for start in usable:
         if (gap[start, distinct] > _SAME_OPTIMUM).all():
             distinct.append(start)
-    spare = [start for start in usable if start not in distinct]
-    chosen = distinct + spare[: max(0, CHAINS - len(distinct))]
-    nearest = gap[np.ix_(chosen, distinct)].argmin(1)
-    return [found[start] for start in chosen], _components(nearest[:, None] == nearest)
+    nearest = dict(zip(usable, gap[np.ix_(usable, distinct)].argmin(1), strict=True))
+    return [[found[s] for s in usable if nearest[s] == i] for i in range(len(distinct))]
 
 
 def explore(engine: Engine, report: Callable[[str], None]) -> list[Explorer]:
@@ -87,7 +89,13 @@ def explore(engine: Engine, report: Callable[[str], None]) -> list[Explorer]:
     Chains in one place share a metric.
     """
     report("Searching for modes")
-    histories, groups = _search(engine)
+    optima = _search(engine)
+    jumps = engine.jumps([draws for starts in optima for draws in starts], _STARTS_APART, None)
+    # One start from each optimum, and further ones in turn until there are four.
+    ranked = sorted((rank, i) for i, starts in enumerate(optima) for rank in range(len(starts)))
+    rank, optimum = np.array(ranked[: max(CHAINS, len(optima))]).T
+    histories = [optima[i][own] for own, i in zip(rank, optimum, strict=True)]
+    groups = _components(optimum[:, None] == optimum)
     unknown: Any = np.float64(-np.inf)
     chains = [Chain(history[0].astype(np.float64), unknown) for history in histories]
     sizes = [0.1] * len(chains)
@@ -98,12 +106,12 @@ def explore(engine: Engine, report: Callable[[str], None]) -> list[Explorer]:
         own = {i: metric for group, metric in shared for i in group}
         metrics, recent = [own[i] for i in range(len(chains))], []
         for chunk in range(chunks):
-            tunings = [_tuning(m, size, 0.5) for m, size in zip(metrics, sizes, strict=True)]
+            tunings = [_tuning(m, size, 0.5, jumps) for m, size in zip(metrics, sizes, strict=True)]
             chains, draws, sizes = engine.advance(hmc.advance, chains, tunings, adapt=0.4**chunk)
             recent.append([part.position for part in draws])
         histories = joined(recent)
         groups = overlapping(engine, histories)
-    explorers = list(map(Explorer, chains, histories, sizes))
+    explorers = [Explorer(*own, jumps) for own in zip(chains, histories, sizes, strict=True)]
     moving = [e for e in explorers if np.isfinite(e.chain.log_density)]
     if not moving:
         raise FloatingPointError("No chain found a finite posterior density.")
@@ -112,7 +120,10 @@ def explore(engine: Engine, report: Callable[[str], None]) -> list[Explorer]:
 
 def _pool(engine: Engine, groups: list[list[Explorer]], reach: float, chunks: int) -> list[Mode]:
     """Give each group four chains, with one metric and one step size."""
-    metrics = engine.metrics([joined([e.history for e in group]) for group in groups], probes=32)
+    histories = [[explorer.history for explorer in group] for group in groups]
+    metrics = engine.metrics([joined(own) for own in histories], probes=32)
+    known = groups[0][0].jumps
+    jumps = engine.jumps([history for own in histories for history in own], _CHAINS_APART, known)
     sizes = np.array([np.median([explorer.step_size for explorer in group]) for group in groups])
     # Spread the picks, so that a group found in several places keeps chains in each.
     ordered = [sorted(group, key=lambda e: float(e.history[:, 0].mean())) for group in groups]
@@ -122,13 +133,14 @@ def _pool(engine: Engine, groups: list[list[Explorer]], reach: float, chunks: in
         for place in np.linspace(0, len(group) - 1, CHAINS)
     ]
     for chunk in range(chunks):
-        tunings = [_tuning(m, size, reach) for m, size in zip(metrics, sizes, strict=True)]
+        tunings = [_tuning(m, size, reach, jumps) for m, size in zip(metrics, sizes, strict=True)]
         each = [tuning for tuning in tunings for _ in range(CHAINS)]
         chains, _, adapted = engine.advance(hmc.advance, chains, each, adapt=0.5 ** (chunk + 1))
         sizes = np.exp(np.log(adapted).reshape(-1, CHAINS).mean(1))
+    tunings = [_tuning(m, size, reach, jumps) for m, size in zip(metrics, sizes, strict=True)]
     return [
-        Mode(chains[i * CHAINS : (i + 1) * CHAINS], _tuning(m, sizes[i], reach), Evidence(0.0, 0.0))
-        for i, m in enumerate(metrics)
+        Mode(chains[i * CHAINS : (i + 1) * CHAINS], tuning, Evidence(0.0, 0.0))
+        for i, tuning in enumerate(tunings)
     ]
 
 

@@ -209,7 +209,7 @@ class Runner:
         if poor or run.crossed:
             self.report("Tuning again")
             explorers = [
-                Explorer(chain, history, float(mode.tuning.step_size))
+                Explorer(chain, history, float(mode.tuning.step_size), mode.tuning.jumps)
                 for i, mode in enumerate(run.modes)
                 for chain, history in zip(mode.chains, run.draws(i).position, strict=True)
             ]

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from rtmpt_jax.process import generation, gibbs, links
-from rtmpt_jax.samplers import hmc
+from rtmpt_jax.samplers import hmc, jumps
 from rtmpt_jax.samplers.chain import Chain, Tuning
 from rtmpt_jax.samplers.metric import Metric
 from rtmpt_kernels.fusion import CPU_OPTIONS
@@ -64,7 +64,7 @@ def prior_statistics(problem):
     return np.asarray(draw(keys))
 
 
-def z_scores(problem, transition):
+def z_scores(problem, transition, moves=0.5):
     def step(state, key):
         state = transition(problem.family, key, state, jax.tree.map(jnp.asarray, problem.design))
         return state, statistics(problem, state)
@@ -75,7 +75,7 @@ def z_scores(problem, transition):
 
     run = jax.jit(lambda keys: jax.lax.map(chain, keys), compiler_options=CPU_OPTIONS)
     draws = np.asarray(run(jax.random.split(jax.random.key(1), CHAINS)))
-    assert (np.diff(draws[..., -2], axis=1) != 0).mean() > 0.5, "the sampler must move"
+    assert (np.diff(draws[..., -2], axis=1) != 0).mean() > moves, "the sampler must move"
     means, exact = draws.mean(1), prior_statistics(problem)
     return (means.mean(0) - exact.mean(0)) / np.sqrt(
         means.var(0) / CHAINS + exact.var(0) / len(exact)
@@ -121,3 +121,30 @@ def test_a_wrong_conditional_is_caught(monkeypatch):
     """omega^2 drawn with a shape that is 1 too large."""
     monkeypatch.setattr(gibbs, "gamma", lambda key, shape: gamma(key, shape + 1))
     assert np.abs(z_scores(FACTORS, gibbs_transition)).max() > 2 * LIMIT
+
+
+def test_jumps_keep_the_prior():
+    """Each person has two views, about one prior SD apart and of unlike widths."""
+    rng, family = np.random.default_rng(0), FACTORS.family
+    design = jax.tree.map(jnp.asarray, FACTORS.design)
+
+    @jax.jit
+    def people(key):
+        return family.people(family.position(from_prior(FACTORS, key), design), design)
+
+    drawn = np.array([people(key) for key in jax.random.split(jax.random.key(2), 100)])
+    mean, sd = drawn.mean(0).T[:, None], drawn.std(0).T[:, None]
+    person = np.tile(np.arange(len(mean)), 2)
+    shape = len(person), 2, sd.shape[-1]
+    centre = mean[person] + 0.2 * sd[person] * rng.normal(size=shape)
+    scale = sd[person] * np.exp(np.array([0.06, -0.06])[:, None] + 0.05 * rng.normal(size=shape))
+    known = jumps.Jumps(len(person), person, centre, scale)
+
+    def transition(family, key, state, design):
+        data_key, key = jax.random.split(key)
+        data = family.observe(design, family.replicate(data_key, state.quantities(), design))
+        position = family.position(state, data)
+        density = family.log_density(position, data)
+        return family.state(jumps.attempt(family, key, position, density, known, data)[0], data)
+
+    assert np.abs(z_scores(FACTORS, transition, moves=0.02)).max() < LIMIT
