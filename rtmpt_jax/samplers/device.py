@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
+from threadpoolctl import threadpool_limits
 
 from rtmpt_kernels.fusion import CPU_OPTIONS
 
@@ -148,9 +149,9 @@ class Vectorised:
 
 @contextmanager
 def local_device() -> Iterator[Device]:
-    """The first GPU, or else every core."""
+    """The first GPU, or else every core. BLAS gets no threads, which would spin on busy cores."""
     pool = ThreadPoolExecutor(cores())
-    with disk_cache(), precision():
+    with disk_cache(), precision(), threadpool_limits(1, "blas"):
         try:
             yield Threads(pool) if jax.default_backend() == "cpu" else Vectorised(jax.devices()[0])
         finally:

@@ -22,9 +22,9 @@ Views = Float[np.ndarray, "history 2 block person"]  # means and SDs
 
 
 class Jumps(NamedTuple):
-    """The first ``count`` are real."""
+    """The first ``used`` are real."""
 
-    count: Int[Array, ""]
+    used: Int[Array, ""]
     person: Int[Array, " jump"]
     centre: Float[Array, "jump side block"]
     scale: Float[Array, "jump side block"]
@@ -52,7 +52,7 @@ def _disagreements(views: Views, apart: float) -> list[tuple[float, int, np.ndar
                     centre, scale = (x[[own, other], :, person] for x in (mean, sd))
                     # Where the views agree, the ratio of their SDs is mostly noise.
                     scale = np.where(gap[own, other, :, person] > apart, scale, scale.mean(0))
-                    found.append((widest[own, other, person], person, centre, scale))
+                    found.append((widest[own, other, person], int(person), centre, scale))
                 distinct.append(own)
     return found
 
@@ -66,7 +66,7 @@ def between(views: Views, apart: float, known: Jumps | None) -> Jumps:
         row[1:] for row in sorted(_disagreements(views, apart), key=lambda row: -row[0])
     ]
     if known is not None:
-        rows += list(zip(*known[1:], strict=True))[: int(known.count)]
+        rows += list(zip(*known[1:], strict=True))[: int(known.used)]
     blank = np.ones((2, views.shape[2]))
     padded = [*rows, *[(np.int64(0), blank, blank)] * MOST_JUMPS][:MOST_JUMPS]
     parts: Any = np.int64(min(len(rows), MOST_JUMPS)), *map(np.array, zip(*padded, strict=True))
@@ -105,7 +105,7 @@ def attempt(
 ) -> tuple[Position, Scalar]:
     """Perhaps offer one of the jumps, and perhaps take it. Each offer costs one exact density."""
     pick_key, key, accept_key = jax.random.split(key, 3)
-    pick = jax.random.randint(pick_key, (), 0, jnp.maximum(jumps.count, _LEAST_WAIT))
+    pick = jax.random.randint(pick_key, (), 0, jnp.maximum(jumps.used, _LEAST_WAIT))
 
     def offer() -> tuple[Position, Scalar]:
         jump = tuple(jnp.asarray(x)[pick] for x in jumps[1:])
@@ -114,4 +114,4 @@ def attempt(
         surplus = safe_energy_diff(-log_density, -correction - new[1])
         return static_binomial_sampling(accept_key, surplus, (position, log_density), new)[0]
 
-    return jax.lax.cond(pick < jumps.count, offer, lambda: (position, log_density))
+    return jax.lax.cond(pick < jumps.used, offer, lambda: (position, log_density))

@@ -10,10 +10,10 @@ def views(histories=6, block=3, persons=9):
 
 def test_one_jump_links_the_two_views_of_a_person():
     seen = views()
-    assert between(seen, 1.5, None).count == 0
+    assert between(seen, 1.5, None).used == 0
     seen[4:, :, 1, 7] = [3, 0.8]
     jumps = between(seen, 1.5, None)
-    assert (jumps.count, jumps.person[0]) == (1, 7)
+    assert (jumps.used, jumps.person[0]) == (1, 7)
     np.testing.assert_allclose(jumps.centre[0], [[0, 3, 0], [0, 0, 0]], atol=0.2)
     np.testing.assert_allclose(jumps.scale[0, 0] / jumps.scale[0, 1], [1, 4, 1], rtol=1e-4)
     assert between(views(), 1.5, jumps).person[0] == 7
@@ -22,7 +22,7 @@ def test_one_jump_links_the_two_views_of_a_person():
 def test_a_difference_in_everyone_is_the_populations():
     seen = views()
     seen[4:, 0, 1] += 3
-    assert between(seen, 1.5, None).count == 0
+    assert between(seen, 1.5, None).used == 0
 
 
 def test_the_widest_gaps_are_kept():
