@@ -13,6 +13,13 @@ os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" /
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
+_SLOWEST = ("test_tutorials", "test_joint_distribution", "test_runner", "test_formula_fit")
+
+
+def pytest_collection_modifyitems(items):
+    """Long files go first, so that no process is left to run one alone at the end."""
+    items.sort(key=lambda item: item.path.stem not in _SLOWEST)
+
 
 @pytest.fixture(scope="session")
 def shared():
