@@ -103,13 +103,13 @@ class Engine:
         return self.device.map(estimate_metric, self.family, lanes, probes)
 
     def jumps(
-        self, histories: Sequence[History], apart: float, known: Jumps | None
+        self, histories: Sequence[History], apart: float, known: Jumps | None, urgent: bool = False
     ) -> Jumps | None:
         """For people about whom the histories disagree, if the family has such people."""
         if not isinstance(self.family, Jumping):
             return None
         lanes = [(spaced(history, CHUNK), self.data) for history in histories]
-        return between(np.array(self.device.map(view, self.family, lanes)), apart, known)
+        return between(np.array(self.device.map(view, self.family, lanes)), apart, known, urgent)
 
     def advance(
         self,

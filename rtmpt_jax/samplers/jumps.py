@@ -16,6 +16,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from rtmpt_jax.family import Data, Jumping, Position, Scalar
 
 MOST_JUMPS = 16
+_URGENT = 13
 _LEAST_WAIT = 6  # iterations between two offers of one jump, on average
 
 Views = Float[np.ndarray, "history 2 block person"]  # means and SDs
@@ -57,14 +58,18 @@ def _disagreements(views: Views, apart: float) -> list[tuple[float, int, np.ndar
     return found
 
 
-def between(views: Views, apart: float, known: Jumps | None) -> Jumps:
+def between(views: Views, apart: float, known: Jumps | None, urgent: bool = False) -> Jumps:
     """For the widest disagreements, and then the ``known`` jumps.
 
     Views disagree if some parameter's means lie ``apart`` times the sum of its SDs apart.
+    ``urgent`` ones have kept a run from converging, and fill most of the table, the widest most.
     """
-    rows: list[Any] = [
-        row[1:] for row in sorted(_disagreements(views, apart), key=lambda row: -row[0])
-    ]
+    found = sorted(_disagreements(views, apart), key=lambda row: -row[0])
+    if urgent and found:
+        ends = np.cumsum([gap**2 for gap, *_ in found])
+        picks = np.searchsorted(ends / ends[-1], (np.arange(_URGENT) + 0.5) / _URGENT)
+        found = [found[pick] for pick in picks]
+    rows: list[Any] = [row[1:] for row in found]
     if known is not None:
         rows += list(zip(*known[1:], strict=True))[: int(known.used)]
     blank = np.ones((2, views.shape[2]))

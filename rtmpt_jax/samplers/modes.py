@@ -122,8 +122,8 @@ def _pool(engine: Engine, groups: list[list[Explorer]], reach: float, chunks: in
     """Give each group four chains, with one metric and one step size."""
     histories = [[explorer.history for explorer in group] for group in groups]
     metrics = engine.metrics([joined(own) for own in histories], probes=32)
-    known = groups[0][0].jumps
-    jumps = engine.jumps([history for own in histories for history in own], _CHAINS_APART, known)
+    everyone = [history for own in histories for history in own]
+    jumps = engine.jumps(everyone, _CHAINS_APART, groups[0][0].jumps, urgent=reach > 1)
     sizes = np.array([np.median([explorer.step_size for explorer in group]) for group in groups])
     # Spread the picks, so that a group found in several places keeps chains in each.
     ordered = [sorted(group, key=lambda e: float(e.history[:, 0].mean())) for group in groups]

@@ -30,3 +30,10 @@ def test_the_widest_gaps_are_kept():
     seen[4:, 0, 1, :20] = 2 + np.arange(20)
     jumps = between(seen, 1.5, None)
     assert jumps.person.tolist() == list(range(19, 19 - MOST_JUMPS, -1))
+
+
+def test_urgent_jumps_are_offered_most_and_known_ones_stay():
+    old, seen = views(), views()
+    old[4:, 0, 1, 5], seen[4:, 0, 1, 7], seen[4:, 0, 1, 2] = 3, 3, 1
+    jumps = between(seen, 1.5, between(old, 1.5, None), urgent=True)
+    assert np.bincount(jumps.person[: jumps.used]).tolist() == [0, 0, 1, 0, 0, 1, 0, 12]
