@@ -50,9 +50,10 @@ def _disagreements(views: Views, apart: float) -> list[tuple[float, int, np.ndar
         for own in range(len(views)):
             if (widest[own, distinct, person] > apart).all():
                 for other in distinct:
-                    centre, scale = (x[[own, other], :, person] for x in (mean, sd))
-                    # Where the views agree, the ratio of their SDs is mostly noise.
-                    scale = np.where(gap[own, other, :, person] > apart, scale, scale.mean(0))
+                    # Moving the rest by their noise would be vetoed wherever people hardly differ.
+                    moves = gap[own, other, :, person] > apart
+                    pairs = (x[[own, other], :, person] for x in (mean, sd))
+                    centre, scale = (np.where(moves, pair, pair.mean(0)) for pair in pairs)
                     found.append((widest[own, other, person], int(person), centre, scale))
                 distinct.append(own)
     return found

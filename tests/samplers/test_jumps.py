@@ -14,7 +14,7 @@ def test_one_jump_links_the_two_views_of_a_person():
     seen[4:, :, 1, 7] = [3, 0.8]
     jumps = between(seen, 1.5, None)
     assert (jumps.used, jumps.person[0]) == (1, 7)
-    np.testing.assert_allclose(jumps.centre[0], [[0, 3, 0], [0, 0, 0]], atol=0.2)
+    assert (jumps.centre[0, 0] - jumps.centre[0, 1]).tolist() == [0, 3 - seen[0, 0, 1, 7], 0]
     np.testing.assert_allclose(jumps.scale[0, 0] / jumps.scale[0, 1], [1, 4, 1], rtol=1e-4)
     assert between(views(), 1.5, jumps).person[0] == 7
 
