@@ -10,6 +10,8 @@ from tests.cases import IDS, LAW, LAW_TRUTH, SMALL, SMALL_TRUTH, WORDS
 
 # Compiled code is shared by the test processes, and kept out of the user's own cache.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "compiled")
+# The tests spend most of their time compiling, and this level takes a fifth less.
+os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_optimization_level=1"
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 

@@ -5,6 +5,7 @@ standard errors. The limit of 4 of them allows for the 100 or so statistics.
 """
 
 from functools import cache
+from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
@@ -64,7 +65,10 @@ def prior_statistics(problem):
     return np.asarray(draw(keys))
 
 
-def z_scores(problem, transition, moves=0.5):
+@cache
+def chains(problem, transition):
+    """``error`` is added to the shape of each gamma variate of the Gibbs sweep."""
+
     def step(state, key):
         state = transition(problem.family, key, state, jax.tree.map(jnp.asarray, problem.design))
         return state, statistics(problem, state)
@@ -73,8 +77,17 @@ def z_scores(problem, transition, moves=0.5):
         start_key, key = jax.random.split(key)
         return jax.lax.scan(step, from_prior(problem, start_key), jax.random.split(key, STEPS))[1]
 
-    run = jax.jit(lambda keys: jax.lax.map(chain, keys), compiler_options=CPU_OPTIONS)
-    draws = np.asarray(run(jax.random.split(jax.random.key(1), CHAINS)))
+    def run(keys, error):
+        with patch.object(gibbs, "gamma", lambda key, shape: gamma(key, shape + error)):
+            return jax.lax.map(chain, keys)
+
+    return jax.jit(run, compiler_options=CPU_OPTIONS)
+
+
+def z_scores(problem, transition, moves=0.5, error=0.0):
+    draws = np.asarray(
+        chains(problem, transition)(jax.random.split(jax.random.key(1), CHAINS), error)
+    )
     assert (np.diff(draws[..., -2], axis=1) != 0).mean() > moves, "the sampler must move"
     means, exact = draws.mean(1), prior_statistics(problem)
     return (means.mean(0) - exact.mean(0)) / np.sqrt(
@@ -117,10 +130,9 @@ def test_the_prior_is_kept(problem, transition):
     assert np.abs(z_scores(problem, transition)).max() < LIMIT
 
 
-def test_a_wrong_conditional_is_caught(monkeypatch):
+def test_a_wrong_conditional_is_caught():
     """omega^2 drawn with a shape that is 1 too large."""
-    monkeypatch.setattr(gibbs, "gamma", lambda key, shape: gamma(key, shape + 1))
-    assert np.abs(z_scores(FACTORS, gibbs_transition)).max() > 2 * LIMIT
+    assert np.abs(z_scores(FACTORS, gibbs_transition, error=1.0)).max() > 2 * LIMIT
 
 
 def test_jumps_keep_the_prior():
