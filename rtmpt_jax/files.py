@@ -64,7 +64,9 @@ def prepare_folder(folder: PathLike) -> Path:
 
 def claim_folder(folder: PathLike, overwrite: bool, inner: Iterable[str] = ()) -> Path:
     """`prepare_folder`, unless a file that a fit writes is there already, or in an inner folder."""
-    for own in (Path(folder, name) for name in ("", *inner) if not overwrite):
+    if overwrite:
+        return prepare_folder(folder)
+    for own in (Path(folder, name) for name in ("", *inner)):
         if found := [name for name in _RESULTS if (own / name).exists()]:
             more = f", or continue it with `rtmpt extend {own}`" * ("fit.nc" in found)
             raise InputError(

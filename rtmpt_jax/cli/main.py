@@ -141,7 +141,6 @@ def regress(
 ) -> None:
     """Fit a shifted-Weibull regression. If it is stopped, the same command resumes it."""
     from rtmpt_jax.analysis.laws import FORMS
-    from rtmpt_jax.report.laws import write_laws
 
     with _plain_errors():
         claim_folder(out, overwrite, FORMS if laws else ())
@@ -151,6 +150,8 @@ def regress(
         options["max_iterations"] = max_iterations
         if laws is None:
             _finish(rtmpt.regress(formula, data, **options), out)
+        from rtmpt_jax.report.laws import write_laws
+
         result = rtmpt.compare_laws(formula, data, str(laws), rank_from=rank_from, **options)
         write_laws(result, out)
         for checkpoint in out.glob("checkpoint.nc.*"):

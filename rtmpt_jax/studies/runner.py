@@ -108,6 +108,7 @@ def study(
     resolved = read_spec(spec, datasets)
     store = Store(out, resolved)
     _fill(resolved, store, batch, scheduler, progress)
+    store.merge()
     fits = store.fits()
     estimated = fits[fits["ess"].notna()] if "ess" in fits else fits[:0]
     results = tables.BY_KIND[resolved.kind](resolved, estimated) if len(estimated) else {}

@@ -59,20 +59,26 @@ class Store:
     def add(self, records: list[Record]) -> None:
         self._write(pd.DataFrame(records))
 
-    def fits(self) -> pd.DataFrame:
-        """A row for each fit. Summaries of several quantities are arrays.
+    def _files(self) -> set[Path]:
+        return set(self.batches.glob("[0-9]*.parquet"))
 
-        The files that held them are merged into one. A kill on the way leaves only duplicates.
-        """
-        files, keys = list(self.batches.glob("[0-9]*.parquet")), ["condition", "dataset", "fitted"]
-        if not files:
-            return pd.DataFrame({key: np.empty(0, int) for key in keys})
-        fits = pd.concat(map(_read, files)).drop_duplicates(keys)
-        fits = fits.sort_values(keys, ignore_index=True)
-        if len(files) > 1:
-            for file in set(files) - {self._write(fits)}:
+    def fits(self) -> pd.DataFrame:
+        """A row for each fit. Summaries of several quantities are arrays."""
+        return _together(self._files())
+
+    def merge(self) -> None:
+        """Put all fits into one file. A kill on the way leaves only duplicates."""
+        if len(files := self._files()) > 1:
+            for file in files - {self._write(_together(files))}:
                 file.unlink(missing_ok=True)
-        return fits
+
+
+def _together(files: set[Path]) -> pd.DataFrame:
+    keys = ["condition", "dataset", "fitted"]
+    if not files:
+        return pd.DataFrame({key: np.empty(0, int) for key in keys})
+    fits = pd.concat(map(_read, sorted(files))).drop_duplicates(keys)
+    return fits.sort_values(keys, ignore_index=True)
 
 
 def _read(file: Path) -> pd.DataFrame:
