@@ -97,11 +97,22 @@ class Jumping(Family, Protocol):
     def people(self, position: Position, data: Data) -> Float[Array, "block person"]:
         """Each person's own parameters, which mean the same whatever the population's."""
 
-    def with_people(
+    def people_force(
+        self, people: Float[Array, "block person"], position: Position, data: Data
+    ) -> Float[Array, "block person"]:
+        """The likelihood's part of the force on these people. The position supplies the rest."""
+
+    def person_prior(
+        self, position: Position, person: Int[Array, ""], data: Data
+    ) -> tuple[Float[Array, " block"], Float[Array, "block block"]]:
+        """The mean and precision of a Gaussian stand-in. `move_person` must not change them."""
+
+    def move_person(
         self,
         key: PRNGKeyArray,
         position: Position,
-        people: Float[Array, "block person"],
+        person: Int[Array, ""],
+        change: Float[Array, " block"],
         data: Data,
     ) -> tuple[Position, Scalar]:
-        """A proposal with these people, and the log Hastings ratio of all else that it changes."""
+        """A proposal with this change, and the log Hastings ratio of all else that it changes."""

@@ -113,6 +113,14 @@ class Covariance:
         """The effects' density with the covariance integrated out, up to a function of xi."""
         return -(prior.df + effects.shape[1]) @ jnp.log(jnp.diag(self._scatter_root(xi, effects)))
 
+    def newcomer_precision(
+        self, prior: CovariancePrior, xi: Vector, effects: Float[Array, "parameter person"]
+    ) -> Matrix:
+        """The inverse scale of one person's t distribution given the rest. That column is zero."""
+        df = prior.df + effects.shape[1] - self.same_block.sum(1)
+        root = invert_lower(self._scatter_root(xi, effects)) * jnp.sqrt(df)
+        return root.T @ root
+
     def draw_factor(
         self,
         key: PRNGKeyArray,

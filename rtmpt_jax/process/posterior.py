@@ -1,12 +1,14 @@
 """The posterior of a hierarchical RT-MPT model, in the coordinates that HMC moves in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jax.scipy.linalg import block_diag
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.family import Dimensions, Pointwise, Position, Quantities, Responses, Scalar
 from rtmpt_jax.hierarchy.coordinates import Coordinates
@@ -106,23 +108,28 @@ class ProcessPosterior:
         given = links.inputs(self.structure, state.quantities(), data.plan)
         return log_prior + likelihood.total(self.structure, given, data)
 
-    def force(self, position: Position, data: ProcessData) -> Position:
-        """In float32, but for the kernels of deep models."""
+    def _force_on(
+        self,
+        values: Array,
+        unpack: Callable[[Array, ProcessData], tuple[State, Scalar]],
+        data: ProcessData,
+    ) -> Array:
+        """On values that give a state and its log prior. Float32, but for deep models' kernels."""
         structure, dtype = self.structure, force.precision(self.structure.lowered.layout)
-        (low, low_data), data = (
-            in_precision((position, data), np.float32),
-            in_precision(data, dtype),
-        )
+        (low, low_data), data = in_precision((values, data), np.float32), in_precision(data, dtype)
 
-        def forward(position: Position) -> tuple[links.Inputs, Scalar]:
-            state, log_prior = self._unpack(position, low_data)
+        def forward(values: Array) -> tuple[links.Inputs, Scalar]:
+            state, log_prior = unpack(values, low_data)
             given = links.compact_inputs(structure, state.quantities(), low_data.plan)
             given = in_precision(given, dtype)
             return given, log_prior + likelihood.smooth_part(structure, given, data)
 
         (given, _), pull_back = jax.vjp(forward, low)
         by_inputs = likelihood.kernel_force(structure, self.packing, stored(given), data)
-        return pull_back((stored(by_inputs), dtype(1)))[0].astype(position.dtype)
+        return pull_back((stored(by_inputs), dtype(1)))[0].astype(values.dtype)
+
+    def force(self, position: Position, data: ProcessData) -> Position:
+        return self._force_on(position, self._unpack, data)
 
     def interweave(
         self, key: PRNGKeyArray, position: Position, data: ProcessData
@@ -145,17 +152,46 @@ class ProcessPosterior:
         person = state.population.person
         return jnp.concatenate([person, state.log_motor_sd.reshape(-1, person.shape[1])])
 
-    def with_people(
+    def people_force(
+        self, people: Float[Array, "block person"], position: Position, data: ProcessData
+    ) -> Float[Array, "block person"]:
+        size = self.structure.persons.size
+
+        def unpack(people: Array, data: ProcessData) -> tuple[State, Scalar]:
+            state = self.state(position.astype(people.dtype), data)
+            population = state.population._replace(person=people[:size])
+            state = state._replace(population=population, log_motor_sd=people[size:].ravel())
+            return state, jnp.zeros((), people.dtype)
+
+        return self._force_on(people, unpack, data)
+
+    def person_prior(
+        self, position: Position, person: Int[Array, ""], data: ProcessData
+    ) -> tuple[Float[Array, " block"], Float[Array, "block block"]]:
+        layer, state = self.structure.persons, self.state(position, data)
+        population, groups = state.population, data.plan.groups
+        others = population.effects(groups).at[:, person].set(0)
+        precision = layer.covariance.newcomer_precision(
+            data.prior.population.covariance, population.xi, others
+        )
+        mean = population.mean[: layer.size] @ groups[:, person]
+        motor = data.prior.variance_df * jnp.eye(len(state.log_omega))
+        return jnp.concatenate([mean, state.log_omega]), block_diag(precision, motor)
+
+    def move_person(
         self,
         key: PRNGKeyArray,
         position: Position,
-        people: Float[Array, "block person"],
+        person: Int[Array, ""],
+        change: Float[Array, " block"],
         data: ProcessData,
     ) -> tuple[Position, Scalar]:
         layer, parts = self.structure.persons, self.coordinates.split(position)
-        change = (people - self.people(position, data))[: layer.size]
-        moved, ratio = layer.replaced(key, data.prior.population.covariance, parts, change)
-        return self.coordinates.join(parts | moved | {"log_motor_sd": people[layer.size :]}), ratio
+        changes = jnp.outer(change, jnp.arange(layer.members) == person)
+        effects, motor = jnp.split(changes, [layer.size])
+        moved, ratio = layer.replaced(key, data.prior.population.covariance, parts, effects)
+        moved["log_motor_sd"] = parts["log_motor_sd"] + motor.ravel()
+        return self.coordinates.join(parts | moved), ratio
 
     def start(self, key: PRNGKeyArray, data: ProcessData) -> Position:
         """Share out each group's spread of times at random among the processes."""

@@ -9,10 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from rtmpt_jax.family import Data, Family, Jumping
+from rtmpt_jax.family import Data, Family
 from rtmpt_jax.samplers.chain import CHUNK, Chain, Draws, Sampler, Tuning
 from rtmpt_jax.samplers.device import Device, Lane, Step, cores, key_for
-from rtmpt_jax.samplers.jumps import Jumps, between, view
 from rtmpt_jax.samplers.metric import METRIC_DRAWS, Metric, estimate_metric
 
 _LONG = 100  # leapfrog steps
@@ -101,15 +100,6 @@ class Engine:
             for history in histories
         ]
         return self.device.map(estimate_metric, self.family, lanes, probes)
-
-    def jumps(
-        self, histories: Sequence[History], apart: float, known: Jumps | None, urgent: bool = False
-    ) -> Jumps | None:
-        """For people about whom the histories disagree, if the family has such people."""
-        if not isinstance(self.family, Jumping):
-            return None
-        lanes = [(spaced(history, CHUNK), self.data) for history in histories]
-        return between(np.array(self.device.map(view, self.family, lanes)), apart, known, urgent)
 
     def advance(
         self,

@@ -10,11 +10,12 @@ from scipy.special import softmax
 
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Chain, Tuning
+from rtmpt_jax.samplers.disagreements import find_jumps
 from rtmpt_jax.samplers.engine import Engine, History, joined, spaced
 from rtmpt_jax.samplers.evidence import Bridge, Evidence, anneal, log_ratios
 from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.metric import Metric
-from rtmpt_jax.samplers.search import climb
+from rtmpt_jax.samplers.search import climb, representatives
 
 CHAINS = 4
 STARTS = 16
@@ -26,6 +27,7 @@ _STARTS_APART = 1.5  # more, since the search understates SDs
 _STAGES = (150, 600, 2400)  # of annealing: for all modes, those in doubt, and credible ones
 _RUNS = 4  # in each direction
 _DURATION = 2.0  # of a trajectory, in the widest posterior SD
+_REACH_GROWTH = 2.5  # of that duration, at each retuning
 
 
 class Explorer(NamedTuple):
@@ -69,18 +71,14 @@ def overlapping(engine: Engine, histories: Sequence[History]) -> list[list[int]]
 
 def _search(engine: Engine) -> list[list[History]]:
     """For each distinct optimum, the draws of the starts that reached it."""
-    found = engine.random(climb, [()] * STARTS)
-    centres = np.array([draws[:, : engine.family.dimensions.means].mean(0) for draws in found])
-    usable = np.flatnonzero(np.isfinite(centres).all(1)).tolist()
-    if not usable:
+    climbed = engine.random(climb, [()] * STARTS)
+    centres = np.array([draws[:, : engine.family.dimensions.means].mean(0) for draws in climbed])
+    usable = np.flatnonzero(np.isfinite(centres).all(1))
+    if not len(usable):
         raise FloatingPointError("No starting point has a finite posterior density.")
-    gap = np.abs(centres[:, None] - centres).max(-1)
-    distinct: list[int] = []
-    for start in usable:
-        if (gap[start, distinct] > _SAME_OPTIMUM).all():
-            distinct.append(start)
-    nearest = dict(zip(usable, gap[np.ix_(usable, distinct)].argmin(1), strict=True))
-    return [[found[s] for s in usable if nearest[s] == i] for i in range(len(distinct))]
+    gap = np.abs(centres[usable, None] - centres[usable]).max(-1)
+    nearest = gap[:, representatives(gap > _SAME_OPTIMUM)].argmin(1)
+    return [[climbed[start] for start in usable[nearest == i]] for i in np.unique(nearest)]
 
 
 def explore(engine: Engine, report: Callable[[str], None]) -> list[Explorer]:
@@ -90,7 +88,7 @@ def explore(engine: Engine, report: Callable[[str], None]) -> list[Explorer]:
     """
     report("Searching for modes")
     optima = _search(engine)
-    jumps = engine.jumps([draws for starts in optima for draws in starts], _STARTS_APART, None)
+    jumps = find_jumps(engine, [draws for starts in optima for draws in starts], _STARTS_APART)
     # One start from each optimum, and further ones in turn until there are four.
     ranked = sorted((rank, i) for i, starts in enumerate(optima) for rank in range(len(starts)))
     rank, optimum = np.array(ranked[: max(CHAINS, len(optima))]).T
@@ -118,12 +116,13 @@ def explore(engine: Engine, report: Callable[[str], None]) -> list[Explorer]:
     return moving
 
 
-def _pool(engine: Engine, groups: list[list[Explorer]], reach: float, chunks: int) -> list[Mode]:
+def _pool(engine: Engine, groups: list[list[Explorer]], retunings: int, chunks: int) -> list[Mode]:
     """Give each group four chains, with one metric and one step size."""
     histories = [[explorer.history for explorer in group] for group in groups]
     metrics = engine.metrics([joined(own) for own in histories], probes=32)
     everyone = [history for own in histories for history in own]
-    jumps = engine.jumps(everyone, _CHAINS_APART, groups[0][0].jumps, urgent=reach > 1)
+    jumps = find_jumps(engine, everyone, _CHAINS_APART, groups[0][0].jumps, urgent=retunings > 0)
+    reach = _REACH_GROWTH**retunings
     sizes = np.array([np.median([explorer.step_size for explorer in group]) for group in groups])
     # Spread the picks, so that a group found in several places keeps chains in each.
     ordered = [sorted(group, key=lambda e: float(e.history[:, 0].mean())) for group in groups]
@@ -171,16 +170,13 @@ def _weigh(engine: Engine, modes: list[Mode], histories: list[History]) -> list[
 
 
 def settle(
-    engine: Engine, explorers: list[Explorer], reach: float, report: Callable[[str], None]
+    engine: Engine, explorers: list[Explorer], retunings: int, report: Callable[[str], None]
 ) -> tuple[list[Mode], list[Mode]]:
-    """The credible modes, heaviest first and ready to sample, and the negligible ones.
-
-    ``reach`` multiplies the length of trajectories.
-    """
+    """The credible modes, heaviest first and ready to sample, and the negligible ones."""
     members = overlapping(engine, [explorer.history for explorer in explorers])
     groups = [[explorers[i] for i in group] for group in members]
     # Chains that are copies of one explorer need longer to forget each other.
-    modes = _pool(engine, groups, reach, 1 if min(map(len, groups)) >= CHAINS else 2)
+    modes = _pool(engine, groups, retunings, 1 if min(map(len, groups)) >= CHAINS else 2)
     if len(modes) > 1:
         report(f"Weighing {len(modes)} candidate modes")
         modes = _weigh(engine, modes, [joined([e.history for e in group]) for group in groups])

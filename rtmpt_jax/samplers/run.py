@@ -24,7 +24,6 @@ MOST_DRAWS = 1000  # kept for each chain; beyond this the run thins
 _POOR_ESS = 0.03  # for each iteration; below this the draws so far are better used as warm-up
 _LEAST_ACCEPTANCE = 0.1
 _RETUNINGS = 2
-_REACH_GROWTH = 2.5
 _HOPELESS = 1.3  # in R-hat, after the last retuning and this many iterations:
 _PATIENCE = 2000
 
@@ -137,8 +136,7 @@ class Runner:
         return self._settled(explorers, Run([], [], [], 0, first_check))
 
     def _settled(self, explorers: list[Explorer], run: Run) -> Run:
-        reach = _REACH_GROWTH**run.retunings
-        kept, dropped = modes.settle(self.engine, explorers, reach, self.report)
+        kept, dropped = modes.settle(self.engine, explorers, run.retunings, self.report)
         best = kept[0].evidence
         negligible = [
             (

@@ -14,7 +14,7 @@ from rtmpt_jax.process import likelihood
 from rtmpt_jax.process.problem import ProcessProblem
 from rtmpt_jax.samplers.device import key_for, local_device, once
 from rtmpt_jax.studies.spec import read_spec
-from tests.cases import AWKWARD, EXPERIMENTS, planned
+from tests.cases import AWKWARD, EXPERIMENTS, SMALL, SMALL_TRUTH, planned
 
 PLAN = [
     {"tree": tree, "x": x, "item": item, "limit": 650 + 100 * item, "repeats": 3}
@@ -115,6 +115,28 @@ def test_items_covariates_contaminants_and_deadlines_together(timeouts):
     ).sum(1)
     error = simulated.std(0) / np.sqrt(len(simulated))
     assert (np.abs(simulated.mean(0) - counts.sum(1)) < 4 * error).all()
+
+
+def peoples_slopes(family, key, population, data):
+    data = family.observe(data, family.replicate(key, family.draw(key, population, data), data))
+    position = family.start(key, data)
+    people = family.people(position, data) + 0.05
+
+    def total(people):
+        own = {"person": people[:-1], "motor_sd": jax.numpy.exp(people[-1])}
+        return family.pointwise(family.quantities(position, data) | own, data).log_likelihood.sum()
+
+    steps = 1e-6 * np.eye(people.size).reshape(-1, *people.shape)
+    up, down = jax.lax.map(total, people + np.vstack([steps, -steps])).reshape(2, *people.shape)
+    return family.people_force(people, position, data), (up - down) / 2e-6
+
+
+def test_the_force_on_people_is_the_likelihoods_slope():
+    problem = planned(SMALL, {"a": 1, "b": 1}, trials=8)
+    arguments = key_for(1), problem.population(SMALL_TRUTH), problem.design
+    with local_device() as device:
+        force, differences = once(device, peoples_slopes, problem.family, *arguments)
+    np.testing.assert_allclose(force, differences, rtol=0.01, atol=0.01)
 
 
 def pointwise_at(family, person, motor_sd, data):

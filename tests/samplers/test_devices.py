@@ -7,7 +7,7 @@ import pytest
 
 from rtmpt_jax.catalogue import Selection
 from rtmpt_jax.process import gibbs
-from rtmpt_jax.samplers import evidence, hmc, jumps
+from rtmpt_jax.samplers import disagreements, evidence, hmc
 from rtmpt_jax.samplers.batching import Batching
 from rtmpt_jax.samplers.chain import Chain, Tuning
 from rtmpt_jax.samplers.device import key_for, unused_gpu
@@ -25,7 +25,8 @@ def test_every_step_of_the_recovery_study_lowers_for_cuda():
     condition, key = spec.conditions[0], key_for(1)
     family, design, one = condition.source.family, condition.source.design, np.int64(1)
     followed = family, Selection.of(condition.followed)
-    known = jumps.between(np.ones((1, 2, family.dimensions.block, 1)), 1.0, None)
+    crowd = disagreements.Crowd(*np.ones((2, family.dimensions.block)))
+    known = disagreements.as_jumps([], crowd, None, urgent=False)
 
     def data_set(key, population, design, known):
         responses, truth = draw_data_set(family, key, population, design)
@@ -36,7 +37,8 @@ def test_every_step_of_the_recovery_study_lowers_for_cuda():
         chain = Chain(draws[0].astype(float), np.float64(0))
         white, _ = evidence.log_ratios(family, draws, tuning.metric, data)
         results = [evidence.anneal(family, key, white[0], True, one, 0.9, tuning, data)]
-        results.append(jumps.view(family, draws, data))
+        rough = disagreements.view(family, draws, data)
+        results.append(disagreements.refine(family, key, rough, draws[0], crowd, data))
         for sampler in (gibbs.advance, hmc.advance):
             chains = jax.vmap(partial(sampler, family), (0, *[None] * 5))
             positions = chains(jax.random.split(key, 4), chain, tuning, one, 0.0, data)[1].position

@@ -150,7 +150,8 @@ def test_jumps_keep_the_prior():
     shape = len(person), 2, sd.shape[-1]
     centre = mean[person] + 0.2 * sd[person] * rng.normal(size=shape)
     scale = sd[person] * np.exp(np.array([0.06, -0.06])[:, None] + 0.05 * rng.normal(size=shape))
-    known = jumps.Jumps(len(person), person, centre, scale)
+    slope, curvature = 0.2 * rng.normal(size=shape) / scale, 3 * scale**-2
+    known = jumps.Jumps(len(person), person, centre, scale, slope, curvature)
 
     def transition(family, key, state, design):
         data_key, key = jax.random.split(key)

@@ -1,39 +1,96 @@
+"""Jumps that are found from rough views, for a person whose two modes are known exactly."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
 import numpy as np
+import pytest
+from scipy import stats
 
-from rtmpt_jax.samplers.jumps import MOST_JUMPS, between
+from rtmpt_jax.family import Jumping
+from rtmpt_jax.hierarchy.covariance import Covariance, CovariancePrior
+from rtmpt_jax.samplers import jumps
+from rtmpt_jax.samplers.device import local_device
+from rtmpt_jax.samplers.disagreements import find_jumps
+from rtmpt_jax.samplers.engine import Engine
 
-
-def views(histories=6, block=3, persons=9):
-    means = 0.05 * np.random.default_rng(0).normal(size=(histories, block, persons))
-    return np.stack([means, np.full_like(means, 0.2)], axis=1)
-
-
-def test_one_jump_links_the_two_views_of_a_person():
-    seen = views()
-    assert between(seen, 1.5, None).used == 0
-    seen[4:, :, 1, 7] = [3, 0.8]
-    jumps = between(seen, 1.5, None)
-    assert (jumps.used, jumps.person[0]) == (1, 7)
-    assert (jumps.centre[0, 0] - jumps.centre[0, 1]).tolist() == [0, 3 - seen[0, 0, 1, 7], 0]
-    np.testing.assert_allclose(jumps.scale[0, 0] / jumps.scale[0, 1], [1, 4, 1], rtol=1e-4)
-    assert between(views(), 1.5, jumps).person[0] == 7
+PEOPLE, SPLIT = 9, 4
+PRIOR = np.array([[1, 0.95], [0.95, 1]])
+# The data bear on the first parameter, and the prior ties the second to it.
+CENTRES, SDS = np.array([[-1.0, 0], [1.2, 0]]), np.array([[0.1, 3], [0.25, 3]])
 
 
-def test_a_difference_in_everyone_is_the_populations():
-    seen = views()
-    seen[4:, 0, 1] += 3
-    assert between(seen, 1.5, None).used == 0
+@dataclass(frozen=True)
+class OneSplitPerson(Jumping):
+    def log_likelihood(self, people):
+        modes = jax.scipy.stats.norm.logpdf(people[:, SPLIT], CENTRES, SDS).sum(1)
+        rest = jnp.delete(people[0] - np.linspace(-1, 1, PEOPLE), SPLIT)
+        return jnp.logaddexp(*modes) - 50 * rest @ rest
+
+    def log_density(self, position, data):
+        people = self.people(position, data)
+        return self.log_likelihood(people) - (people * (np.linalg.inv(PRIOR) @ people)).sum() / 2
+
+    def people(self, position, data):
+        return position.reshape(2, PEOPLE)
+
+    def people_force(self, people, position, data):
+        return jax.grad(self.log_likelihood)(people)
+
+    def person_prior(self, position, person, data):
+        return jnp.zeros(2), jnp.linalg.inv(PRIOR)
+
+    def move_person(self, key, position, person, change, data):
+        return self.people(position, data).at[:, person].add(change).ravel(), 0.0
 
 
-def test_the_widest_gaps_are_kept():
-    seen = views(persons=60)
-    seen[4:, 0, 1, :20] = 2 + np.arange(20)
-    jumps = between(seen, 1.5, None)
-    assert jumps.person.tolist() == list(range(19, 19 - MOST_JUMPS, -1))
+def draws_in(mode, count, rng):
+    covariance = np.linalg.inv(np.linalg.inv(PRIOR) + np.diag(SDS[mode] ** -2))
+    mean = covariance @ (CENTRES[mode] / SDS[mode] ** 2)
+    people = np.linspace(-1, 1, PEOPLE) + rng.normal(size=(count, 2, PEOPLE)) * [[0.1], [0.3]]
+    people[..., SPLIT] = rng.multivariate_normal(mean, covariance, count)
+    return people.reshape(count, -1)
 
 
-def test_urgent_jumps_are_offered_most_and_known_ones_stay():
-    old, seen = views(), views()
-    old[4:, 0, 1, 5], seen[4:, 0, 1, 7], seen[4:, 0, 1, 2] = 3, 3, 1
-    jumps = between(seen, 1.5, between(old, 1.5, None), urgent=True)
-    assert np.bincount(jumps.person[: jumps.used]).tolist() == [0, 0, 1, 0, 0, 1, 0, 12]
+def test_jumps_are_taken_often_and_weigh_the_modes():
+    family, rng, offers = OneSplitPerson(), np.random.default_rng(0), 8000
+    rough = [draws_in(mode, 50, rng) for mode in (0, 1)]
+    for history in rough:  # off centre and far too wide, as the search's views can be
+        history[:, SPLIT] += rng.normal(0.3, 0.3, 50)
+
+    def crosses(key, position, found):
+        density = family.log_density(position, None)
+        moved, _ = jumps.attempt(family, key, position, density, found, None)
+        return moved[SPLIT] * position[SPLIT] < 0
+
+    with local_device() as device:
+        found = find_jumps(Engine(family, None, device, (1,)), rough, 1.5)
+        assert found.person[: found.used].tolist() == [SPLIT]
+        always = jumps.Jumps(len(found.person), *(x[0 * found.person] for x in found[1:]))
+        keys = jax.random.split(jax.random.key(0), offers)
+        offer = jax.jit(jax.vmap(crosses, (0, 0, None)))
+        taken = np.array([offer(keys, draws_in(m, offers, rng), always).mean() for m in (0, 1)])
+
+    mass = [
+        stats.multivariate_normal(cov=PRIOR + np.diag(sd**2)).pdf(centre)
+        for centre, sd in zip(CENTRES, SDS, strict=True)
+    ]
+    error = np.sqrt(((1 - taken) / taken).sum() / offers)
+    assert abs(np.log(taken[0] / taken[1] * mass[0] / mass[1])) < 4 * error
+    assert taken.max() > 0.8
+
+
+@pytest.mark.usefixtures("float64")
+def test_a_newcomers_precision_is_that_of_their_t_distribution():
+    rng, covariance = np.random.default_rng(0), Covariance((3, 2))
+    prior = CovariancePrior(np.ones(5), np.ones(5), np.array([4.0, 4, 4, 3, 3]))
+    xi, others, own = rng.uniform(0.5, 2, 5), rng.normal(size=(5, 6)), rng.normal(size=5)
+    without, with_own = (np.c_[others, x] for x in (0 * own, own))
+    shape = np.linalg.inv(covariance.newcomer_precision(prior, xi, without))
+    expected = 0
+    for block in (slice(3), slice(3, 5)):
+        t = stats.multivariate_t(shape=shape[block, block], df=8)
+        expected += t.logpdf(own[block]) - t.logpdf(0 * own[block])
+    before, after = (covariance.log_marginal(prior, xi, x) for x in (without, with_own))
+    assert after - before == pytest.approx(expected)

@@ -1,0 +1,42 @@
+"""Default fits, from several seeds, of a recovery data set in which one person has two modes.
+
+    python experiments/person_modes.py DATASET PERSON PROCESS [SEED ...]
+
+It shows how much of each fit puts that person's slow responses down to the process's minus outcome.
+"""
+
+import sys
+
+import arviz_stats
+import numpy as np
+from common import HERE, hardware
+
+import rtmpt_jax as rtmpt
+from rtmpt_jax.samplers.device import key_for, local_device, once
+from rtmpt_jax.studies.simulation import draw_data_set
+from rtmpt_jax.studies.spec import read_spec
+
+
+def main(dataset: int, person: int, process: str, seeds: list[int]) -> None:
+    spec = read_spec(HERE / "recovery.toml")
+    problem, population = spec.conditions[0].source, spec.conditions[0].population
+    arguments = key_for(spec.settings.seed, 0, dataset), population, problem.design
+    with local_device() as device:
+        responses, _ = once(device, draw_data_set, problem.family, *arguments)
+    print(hardware())
+    for seed in seeds:
+        fit = rtmpt.fit(problem.model, problem.labelled(responses), seed=seed, progress=False)
+        own = fit.posterior.sel(person=str(person), process=process)
+        slower = (own["person_time_minus"] > own["person_time_plus"]).to_numpy().astype(float)
+        error = arviz_stats.mcse(slower, method="mean") if slower.std() else np.nan
+        print(
+            f"Seed {seed}: converged {fit.converged} after {fit.run.iterations} iterations, "
+            f"{fit.log[-1]['cpu_seconds']:.0f} CPU-s. Share {slower.mean():.3f} ({error:.3f}), "
+            f"{np.count_nonzero(np.diff(slower))} crossings.",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    seeds = [int(seed) for seed in sys.argv[4:]] or [1, 2, 3, 4]
+    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3], seeds)
