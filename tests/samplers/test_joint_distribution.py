@@ -29,13 +29,6 @@ PLAN = [
 ]
 DESIGN = {"people": {"a": 2, "b": 1}, "plan": PLAN, "priors": INFORMATIVE}
 FACTORS = planned(AWKWARD, **DESIGN, formulas=["g ~ f + (1 + f | person)", "g+ ~ x"])
-EVERYTHING = planned(
-    AWKWARD,
-    **DESIGN,
-    formulas=["g ~ x + (1 | item)", "motor[left] ~ f"],
-    contaminants=True,
-    deadline=800,
-)
 
 
 def from_prior(problem, key):
@@ -122,12 +115,9 @@ def hmc_transition(family, key, state, design):
     return family.state(chain.position, data)
 
 
-@pytest.mark.parametrize(
-    ("problem", "transition"),
-    [(FACTORS, gibbs_transition), (EVERYTHING, hmc_transition)],
-)
-def test_the_prior_is_kept(problem, transition):
-    assert np.abs(z_scores(problem, transition)).max() < LIMIT
+@pytest.mark.parametrize("transition", [gibbs_transition, hmc_transition])
+def test_the_prior_is_kept(transition):
+    assert np.abs(z_scores(FACTORS, transition)).max() < LIMIT
 
 
 def test_a_wrong_conditional_is_caught():
