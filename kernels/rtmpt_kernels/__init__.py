@@ -8,6 +8,9 @@
 ``tile_force``  the same from the trials themselves, for mixtures and trial-level parameters
 ``packing``     trials into tiles (for ``likelihood``) and quadrature nodes (for ``force``)
 ``latent``      the Gibbs sampler's per-trial draws
+``fusion``      operations that are spelled differently for a CPU and a GPU
+``rows``        gathers and sums by fixed index arrays
+``lockstep``    loops whose length differs within a batch
 ``variates``    random variates that need no loop
 ``paths``       the public functions of a single path
 """

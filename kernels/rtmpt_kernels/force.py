@@ -16,10 +16,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from rtmpt_kernels import terms
-from rtmpt_kernels.fusion import stored, total
+from rtmpt_kernels.fusion import materialized, materialized_together, stored, sum_over, total
 from rtmpt_kernels.layout import PAD, Layout, Parameters
 from rtmpt_kernels.mills import mills_ratio
 from rtmpt_kernels.packing import Nodes
+from rtmpt_kernels.rows import add_rows, rows_at
 
 _LEAST_RATIO = 1.02  # between two rates of a category
 _FASTEST = 200.0  # rate x motor SD; a faster process cannot be told from no time at all
@@ -34,18 +35,19 @@ def capped(a: Array) -> Array:
     return jnp.minimum(a, _FASTEST)
 
 
-def separated(a: Float[Array, "slot ..."]) -> Float[Array, "slot ..."]:
-    """The rates, in the same order and at least ``_LEAST_RATIO`` apart."""
-    a = stored(a)
-    slot = np.arange(len(a)).reshape(-1, *[1] * (a.ndim - 1))
-    rank = total([((b < a) | ((b == a) & (j < slot))).astype(a.dtype) for j, b in enumerate(a)])
-    rank = stored(rank)
-    lift = stored(jnp.exp(rank * math.log(_LEAST_RATIO)))
-    level = stored(a / lift)
+def separated(log_a: Float[Array, "slot ..."]) -> Float[Array, "slot ..."]:
+    """The rates with these logs, in the same order and at least ``_LEAST_RATIO`` apart."""
+    log_a, gap = stored(log_a), math.log(_LEAST_RATIO)
+    slot = np.arange(len(log_a)).reshape(-1, *[1] * (log_a.ndim - 1))
+    other = log_a[:, None]
+    below = (other < log_a) | ((other == log_a) & (slot[:, None] < slot))
+    rank = sum_over(below.astype(log_a.dtype), -below.ndim)
+    rank = materialized(rank)
+    level = stored(log_a - gap * rank)
     pairs = list(zip(rank, level, strict=True))
-    up = reduce(jnp.maximum, [jnp.where(r <= rank, b, 0) for r, b in pairs])
+    up = reduce(jnp.maximum, [jnp.where(r <= rank, b, -jnp.inf) for r, b in pairs])
     down = reduce(jnp.minimum, [jnp.where(r >= rank, b, jnp.inf) for r, b in pairs])
-    return (up + down) / 2 * lift
+    return jnp.exp((up + down) / 2 + gap * rank)
 
 
 def truncation_point(mean: Array, sd: Array) -> Array:
@@ -108,10 +110,12 @@ def _by_edges(
 def gradient(layout: Layout, parameters: Parameters, nodes: Nodes) -> Parameters:
     """Nearly the gradient of the summed log density, in the type of ``parameters``."""
     sd, mean = parameters.motor_sd, parameters.motor_mean
-    a = terms.slot_rates(layout, stored(capped(parameters.rate * sd)))
-    a = stored(separated(a.reshape(len(a), -1))).reshape(a.shape)  # long rows vectorise better
+    log_a = jnp.minimum(jnp.log(parameters.rate) + jnp.log(sd), math.log(_FASTEST))
+    log_a = terms.on_slots(layout, stored(log_a), np.log(terms.filler(layout)))
     probability = stored(jnp.exp(parameters.path_log_probability))
-    edges = stored(terms.edge_weights(layout, a, probability))
+    a = materialized(separated(log_a.reshape(len(log_a), -1)))  # long rows vectorise better
+    a = a.reshape(log_a.shape)
+    edges = materialized(terms.edge_weights(layout, a, probability))
     weights, direct = terms.collect(layout, edges, probability)
     cells = Cells(a, weights, direct, mean, jnp.broadcast_to(sd, mean.shape))
     flat = slopes(nodes, jax.tree.map(lambda x: x.reshape(*x.shape[:-2], -1), cells))
@@ -119,49 +123,74 @@ def gradient(layout: Layout, parameters: Parameters, nodes: Nodes) -> Parameters
     own, *sums = (terms.on_edges(layout, x) for x in (a, *by.terms))
     by_path, by_log_a = stored(_by_edges(layout, own, edges, sums))
     if (untimed := layout.edge_time[0] == PAD).any():
-        by_path += untimed[:, None] * probability * by.direct[layout.path_category]
-    by_log_rate = jnp.zeros_like(parameters.rate).at[layout.edge_time.clip(0)].add(by_log_a)
+        by_path += untimed[:, None] * probability * rows_at(by.direct, layout.path_category)
+    by_path, by_mean, by_sd, *by_edge = materialized_together([by_path, by.mean, by.sd, *by_log_a])
+    by_log_rate = add_rows(jnp.stack(by_edge), layout.edge_time, len(parameters.rate))
     return Parameters(
         rate=by_log_rate / parameters.rate,
         path_log_probability=by_path,
-        motor_mean=by.mean,
-        motor_sd=total(by_log_rate) / sd + total(by.sd),
+        motor_mean=by_mean,
+        motor_sd=total(add_rows(total(by_edge), layout.path_category, len(by_sd)) / sd + by_sd),
     )
+
+
+class _Sums(NamedTuple):
+    """Over a cell's nodes, each weighted by its share. Lists run from the Gaussian, I_(-1), up."""
+
+    value: list[Array]
+    times_z: list[Array]
+    """Of z I_r."""
+    ends: list[Array]
+    """Of the integrands at their upper limit, from order 0."""
+    gaussian_z2: Array
+    trials: Array
+    """Those that are put down to the cell's own density."""
 
 
 def slopes(nodes: Nodes, cells: Cells, rival: Float[Array, "node cell"] | None = None) -> Slopes:
-    """Of the weighted sum of log(density + exp(rival)). They use dI_r/dz = I_(r-1) - a I_r."""
-    a, weights, direct, mean, sd = (x[..., None, :] for x in cells)
-    orders, z0, weight = (
-        len(weights),
-        stored(truncation_point(mean, sd)),
-        nodes.weight.astype(a.dtype),
-    )
-    a, weights, direct, z0, cut = stored((a, weights, direct, z0, terms.truncation(a, z0)))
-    z = stored(nodes.rt.astype(a.dtype) / sd + z0)
-    parts = terms.terms(z, z0, a, cut, orders + 1)
-    value, gaussian = parts.value, parts.gaussian
-    density = terms.weighted_sum(weights, value) + direct * gaussian
+    """Of the weighted sum of log(density + exp(rival)).
+
+    The derivatives are linear in a few sums over the nodes, by dI_r/dz = I_(r-1) - a I_r and the
+    recurrence of `terms`. So only the terms themselves are computed for each node.
+    """
+    a, weights, direct, mean, sd = stored(cells)
+    orders, weight = len(weights), nodes.weight.astype(a.dtype)
+    z0, precision = materialized((truncation_point(mean, sd), 1 / sd))
     peak = jnp.exp(-z0 * z0 / 2)
     tail = peak * mills_ratio(jnp.abs(z0))
     area = stored(jnp.where(z0 > 0, tail, terms.ROOT_TWO_PI - tail))
-    mixed = density if rival is None else density + jnp.exp(rival - parts.shift) * (sd * area)
+
+    a_at_nodes, length = a[:, None], nodes.rt.astype(a.dtype) * precision
+    z, cut = stored(length + z0), materialized(terms.truncation(a_at_nodes, z0))
+    scale = materialized(terms.common_scale(z, a_at_nodes))
+    parts = terms.terms(z, z0, a_at_nodes, cut, scale, orders)
+    value = materialized(parts.value)
+    density = sum_over(terms.weighted(weights[:, :, None], value), -3) + direct * scale.gaussian
+    mixed = density if rival is None else density + jnp.exp(rival - scale.shift) * area / precision
     share = stored(jnp.where(density > 1e-30, weight / mixed, 0))
+    share, gaussian = materialized((share, share * scale.gaussian))
     own = weight if rival is None else stored(share * density)
-    lower = [gaussian, *value]
-    slope = terms.weighted_sum(weights, [lower[r] - a * value[r] for r in range(orders)])
-    slope = stored(share * (slope - direct * z * gaussian))
-    ends = [parts.boundary * (z - z0) ** r / math.factorial(r) for r in range(orders)]
 
-    def over_nodes(values: Array) -> Array:
-        return stored(total([values[..., node, :] for node in range(len(z))]))
+    summands = _Sums(
+        value=[gaussian, *(share * term for term in value)],
+        times_z=[gaussian * z, *(share * (z * term) for term in value)],
+        ends=[share * parts.boundary * length**r / math.factorial(r) for r in range(orders)],
+        gaussian_z2=gaussian * z * z,
+        trials=own,
+    )
+    sums = stored(sum_over(summands, -2))
+    highest = (sums.times_z[-1] - a * sums.value[-1] + sums.value[-2] - sums.ends[-1]) / orders
 
-    sums, count = [over_nodes(share * term) for term in value], over_nodes(own)
-    by_z0 = stored(count * (peak / area)[0] - over_nodes(share * terms.weighted_sum(weights, ends)))
+    def by_z(by_order: list[Array]) -> Array:
+        steps = [by_order[r] - a * by_order[r + 1] for r in range(orders)]
+        return terms.weighted_sum(weights, steps)
+
+    by_z0 = sums.trials * peak / area - terms.weighted_sum(weights, sums.ends)
+    by_scale = by_z(sums.times_z) - direct * sums.gaussian_z2 + z0 * by_z0 + sums.trials
     return Slopes(
-        terms=sums,
-        direct=over_nodes(share * gaussian),
-        mean=-(over_nodes(slope) + by_z0) / cells.sd,
-        sd=-(over_nodes(slope * z) + z0[0] * by_z0 + count) / cells.sd,
+        terms=[*sums.value[1:], highest],
+        direct=sums.value[0],
+        mean=-(by_z(sums.value) - direct * sums.times_z[0] + by_z0) * precision,
+        sd=-by_scale * precision,
         rival=None if rival is None else weight - own,
     )

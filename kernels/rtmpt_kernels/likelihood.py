@@ -12,12 +12,13 @@ from jax.scipy.special import log_ndtr
 from jaxtyping import Array, Float, Int
 
 from rtmpt_kernels import stable, terms
-from rtmpt_kernels.fusion import stored
+from rtmpt_kernels.fusion import on_cpu, stored
 from rtmpt_kernels.layout import PAD, Layout, Parameters
+from rtmpt_kernels.lockstep import longest
 from rtmpt_kernels.packing import Tiles
 
 _MOST_CANCELLATION = 1e6  # leaves a relative error near 1e-9
-_REPAIR_BATCH = 8
+REPAIR_BATCH = 8
 _IMPOSSIBLE = -1e30  # a log probability of 0 that leaves gradients finite
 
 
@@ -51,11 +52,11 @@ def category_log_probability(
     return jax.nn.logsumexp(jnp.maximum(members, _IMPOSSIBLE), axis=0)
 
 
-def _closed_form(
+def closed_form(
     layout: Layout, parameters: Parameters, tiles: Tiles, survival: bool
 ) -> Float[Array, "width tile"]:
     """The log density or survival function, or NaN where rounding may have spoilt it."""
-    a = terms.slot_rates(layout, parameters.rate * parameters.motor_sd)
+    a = terms.on_slots(layout, parameters.rate * parameters.motor_sd, terms.filler(layout))
     probability = jnp.exp(parameters.path_log_probability)
     edges = terms.edge_weights(layout, a, probability)
     weights, direct = terms.collect(layout, edges, probability)
@@ -78,9 +79,10 @@ def _closed_form(
         )
     )
     z = stored(tiles.rt * precision + z0)
-    parts = terms.terms(z, z0, a, cut, layout.orders)
+    common = terms.common_scale(z, a)
+    parts = terms.terms(z, z0, a, cut, common, layout.orders)
     motor, shift, scale = (
-        terms.motor_tail(z, parts) if survival else (parts.gaussian, parts.shift, 1)
+        terms.motor_tail(z, common) if survival else (common.gaussian, common.shift, 1)
     )
     value = stored(scale * terms.weighted_sum(weights, parts.value) + direct * motor)
     magnitude = scale * terms.weighted_sum(bounds, parts.magnitude) + direct * motor
@@ -92,7 +94,7 @@ def _repaired(
     layout: Layout, parameters: Parameters, tiles: Tiles, survival: bool
 ) -> Float[Array, "width tile"]:
     function = stable.log_survival if survival else stable.log_density
-    values = _closed_form(layout, parameters, tiles, survival)
+    values = closed_form(layout, parameters, tiles, survival)
     values = stored(jnp.where(tiles.real, values, 0)).ravel()
     rt = tiles.rt.ravel()
 
@@ -100,15 +102,18 @@ def _repaired(
         cell = tiles.cell[place % len(tiles.cell)]
         return jax.nn.logsumexp(_path_values(function, layout, parameters, cell, rt[place]))
 
-    def repair_batch(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        values, done = carry
-        places = jnp.searchsorted(hard_so_far, done + 1 + jnp.arange(_REPAIR_BATCH))
-        return values.at[places].set(jax.vmap(one)(places), mode="drop"), done + _REPAIR_BATCH
+    def repair_batch(number: Array, values: Array) -> Array:
+        wanted = number * REPAIR_BATCH + 1 + jnp.arange(REPAIR_BATCH)
+        places = jnp.searchsorted(hard_so_far, wanted, method="scan" if on_cpu() else "compare_all")
+        return values.at[places].set(jax.vmap(one)(places), mode="drop")
 
-    hard = ~jnp.isfinite(values)
+    # Nothing repairs parameters that are not numbers, and trying would hold up a whole batch.
+    hopeless = jnp.isnan(jnp.vstack(parameters)).any(0)[tiles.cell % len(parameters.motor_sd)]
+    hard = ~jnp.isfinite(values) & ~jnp.tile(hopeless, len(tiles.rt))
     hard_so_far = jnp.cumsum(hard, dtype=jnp.int32)
-    count = hard_so_far[-1]
-    values, _ = jax.lax.while_loop(lambda c: c[1] < count, repair_batch, (values, jnp.int32(0)))
+    with jax.named_scope("repair"):
+        batches = longest(-(-hard_so_far[-1] // REPAIR_BATCH))
+        values = jax.lax.fori_loop(0, batches, repair_batch, values)
     return values.reshape(tiles.rt.shape)
 
 

@@ -17,10 +17,24 @@ from jax.lax import stop_gradient
 from jax.scipy.special import log_ndtr
 from jaxtyping import Array, Bool, Float
 
+from rtmpt_kernels.fusion import on_cpu
+
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(64)
 _CLOSE = 0.3  # the series is used while (spread of rates) x (mean process time) is below this
 
 Scalar = Float[Array, ""]
+
+
+def _power_sums(
+    weight: Float[Array, "node edge"], x: Float[Array, "node edge"], count: int
+) -> Float[Array, "order edge"]:
+    """Of weight x^r / r! over the nodes. A GPU would launch several kernels for each turn."""
+    if on_cpu():
+        orders = jnp.arange(1.0, count + 1)
+        return jax.lax.scan(lambda part, r: (part * x / r, part.sum(0)), weight, orders)[1]
+    order = np.arange(count, dtype=float)[:, None, None]
+    factorials = np.cumprod(order.clip(1), 0)
+    return (weight * jnp.exp(order * jnp.log(x)) / factorials).sum(1)
 
 
 def _moments(
@@ -42,10 +56,7 @@ def _moments(
     mass = _WEIGHTS[:, None] * (high - low) / 2 * jnp.exp(-(s - peak) * (slope + (s - peak) / 2))
     area = mass.sum(0)
     scale = stop_gradient((mass * s).sum(0) / area)
-    ratio = s / scale
-    _, moments = jax.lax.scan(
-        lambda part, r: (part * ratio / r, part.sum(0)), mass / area, jnp.arange(1.0, count + 1)
-    )
+    moments = _power_sums(mass / area, s / scale, count)
     return jnp.log(area) - a * peak - (z - peak) ** 2 / 2, scale, moments
 
 
@@ -65,6 +76,7 @@ def _log_differences(z: Scalar, length: Scalar, a: Float[Array, " edge"]) -> Flo
             jnp.zeros_like(a),
             series,
             reverse=True,
+            unroll=not on_cpu(),
         )
         slower = jnp.roll(entries, 1)
         by_recurrence = slower + jnp.log(

@@ -10,7 +10,6 @@ The sum cancels when two rates on a path are close, so callers must watch its ma
 """
 
 import math
-from functools import reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -20,15 +19,21 @@ from jaxtyping import Array, Float
 from rtmpt_kernels.fusion import stored, total
 from rtmpt_kernels.layout import PAD, Layout
 from rtmpt_kernels.mills import mills_ratio
+from rtmpt_kernels.rows import add_rows, rows_at
 
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
-def slot_rates(layout: Layout, a: Float[Array, "time unit"]) -> Float[Array, "slot category unit"]:
-    """Each slot's ``a``. Padding gets distinct fast rates, which have no weight."""
-    filler = 1e3 * 2.0 ** np.arange(len(layout.slot_time))[:, None, None]
-    real = (layout.slot_time != PAD)[..., None]
-    return jnp.where(real, a[layout.slot_time.clip(0)], filler.astype(a.dtype))
+def filler(layout: Layout) -> Float[np.ndarray, " slot"]:
+    """For padding: distinct fast values of ``a``, which get no weight."""
+    return 1e3 * 2.0 ** np.arange(len(layout.slot_time))
+
+
+def on_slots(
+    layout: Layout, values: Float[Array, "time unit"], padding: Float[np.ndarray, " slot"]
+) -> Float[Array, "slot category unit"]:
+    real, own = (layout.slot_time != PAD)[..., None], rows_at(values, layout.slot_time.clip(0))
+    return jnp.where(real, own, padding[:, None, None].astype(values.dtype))
 
 
 def _edge_cells(layout: Layout) -> np.ndarray:
@@ -38,7 +43,7 @@ def _edge_cells(layout: Layout) -> np.ndarray:
 def on_edges(
     layout: Layout, values: Float[Array, "slot category unit"]
 ) -> Float[Array, "depth path unit"]:
-    return stored(values.reshape(-1, values.shape[-1])[_edge_cells(layout)])
+    return stored(rows_at(values.reshape(-1, values.shape[-1]), _edge_cells(layout)))
 
 
 def edge_weights(
@@ -68,12 +73,9 @@ def collect(
     """Add up the edges' weights by term, and the probabilities of paths that take no time."""
     shape = (layout.orders, *layout.slot_time.shape)
     term = layout.edge_order * layout.slot_time.size + _edge_cells(layout)
-    units = probability.shape[-1]
-    weights = jnp.zeros((math.prod(shape), units), edges.dtype).at[term].add(edges)
-    untimed = np.flatnonzero(layout.edge_time[0] == PAD)
-    direct = jnp.zeros((layout.categories, units), edges.dtype)
-    direct = direct.at[layout.path_category[untimed]].add(probability[untimed])
-    return weights.reshape(*shape, units), direct
+    weights = add_rows(edges, np.where(layout.edge_time != PAD, term, PAD), math.prod(shape))
+    untimed = np.where(layout.edge_time[0] == PAD, layout.path_category, PAD)
+    return weights.reshape(*shape, -1), add_rows(probability, untimed, layout.categories)
 
 
 class Truncation(NamedTuple):
@@ -81,21 +83,32 @@ class Truncation(NamedTuple):
 
     rising: Float[Array, "slot ..."]
     falling: Float[Array, "slot ..."]
-    edge: Float[Array, "slot ..."]
+    log_edge: Float[Array, "slot ..."]
+    """The log of the Gaussian where it is cut off."""
 
 
 def truncation(a: Float[Array, "slot ..."], z0: Float[Array, "..."]) -> Truncation:
     u = jnp.abs(a - z0)
     ratio, edge = mills_ratio(u), jnp.exp(-u * u / 2)
-    return Truncation(ratio, jnp.where(z0 > a, ratio * edge, ROOT_TWO_PI - ratio * edge), edge)
+    falling = jnp.where(z0 > a, ratio * edge, ROOT_TWO_PI - ratio * edge)
+    return Truncation(ratio, falling, jnp.broadcast_to(-z0 * z0 / 2, a.shape))
 
 
-class Terms(NamedTuple):
-    """Everything is divided by ``exp(shift)``, so that tails do not underflow."""
+class Scale(NamedTuple):
+    """All terms are divided by ``exp(shift)``, so that tails do not underflow."""
 
     shift: Float[Array, "..."]
     gaussian: Float[Array, "..."]
-    """The integrand at s = 0."""
+    """The integrand at s = 0, on that scale."""
+
+
+def common_scale(z: Float[Array, "..."], a: Float[Array, "slot ..."]) -> Scale:
+    slowest = a.min(0)
+    shift = stored(jnp.where(z > slowest, slowest * (slowest / 2 - z), -z * z / 2))
+    return Scale(shift, stored(jnp.exp(-z * z / 2 - shift)))
+
+
+class Terms(NamedTuple):
     boundary: Float[Array, "slot ..."]
     """The integrand's exponential at s = z - z0."""
     value: list[Float[Array, "slot ..."]]
@@ -109,32 +122,35 @@ def terms(
     z0: Float[Array, "..."],
     a: Float[Array, "slot ..."],
     cut: Truncation,
+    scale: Scale,
     orders: int,
 ) -> Terms:
     """The terms of orders below ``orders``, by one Mills ratio, one exp and a recurrence."""
-    slowest = reduce(jnp.minimum, list(a))
-    shift = jnp.where(z > slowest, slowest * (slowest / 2 - z), -z * z / 2)
-    shift = stored(shift)
-    gaussian = stored(jnp.exp(-z * z / 2 - shift))
+    shift, gaussian = scale
     length, past = z - z0, z > a
-    exponential = jnp.exp(jnp.where(past, a * (a / 2 - z), -z0 * z0 / 2 - a * length) - shift)
-    exponential = stored(exponential)
+    exponential = jnp.exp(jnp.where(past, a * (a / 2 - z), cut.log_edge - a * length) - shift)
     first = exponential * jnp.where(past, cut.falling, cut.rising)
     second = stored(gaussian * mills_ratio(jnp.abs(z - a)))
-    boundary = exponential * jnp.where(past, cut.edge, 1)
+    boundary = jnp.exp(cut.log_edge - a * length - shift)
     value = [gaussian, jnp.where(past, first - second, second - first)]
     magnitude = [gaussian, first + second]
     for r in range(orders - 1):
         end = boundary * length**r / math.factorial(r)
         value.append(((z - a) * value[-1] + value[-2] - end) / (r + 1))
         magnitude.append((jnp.abs(z - a) * magnitude[-1] + magnitude[-2] + end) / (r + 1))
-    return Terms(shift, gaussian, boundary, value[1:], magnitude[1:])
+    return Terms(boundary, value[1:], magnitude[1:])
+
+
+def weighted(
+    weights: Float[Array, "order slot ..."], values: list[Float[Array, "slot ..."]]
+) -> Float[Array, "slot ..."]:
+    return total([weight * values[r] for r, weight in enumerate(weights)])
 
 
 def weighted_sum(
     weights: Float[Array, "order slot ..."], values: list[Float[Array, "slot ..."]]
 ) -> Float[Array, "..."]:
-    return total(total([weight * values[r] for r, weight in enumerate(weights)]))
+    return total(weighted(weights, values))
 
 
 def survival_weights(
@@ -147,9 +163,9 @@ def survival_weights(
     return jnp.stack(tails[::-1])
 
 
-def motor_tail(z: Float[Array, "..."], parts: Terms) -> tuple[Array, Array, Array]:
+def motor_tail(z: Float[Array, "..."], scale: Scale) -> tuple[Array, Array, Array]:
     """sqrt(2 pi) Phi(-z) under a shift of its own, that shift, and what takes the terms to it."""
-    early, tail = z < 0, parts.gaussian * mills_ratio(jnp.abs(z))
-    rescale = jnp.exp(jnp.where(early, parts.shift, 0))
+    early, tail = z < 0, scale.gaussian * mills_ratio(jnp.abs(z))
+    rescale = jnp.exp(jnp.where(early, scale.shift, 0))
     tail = jnp.where(early, ROOT_TWO_PI - rescale * tail, tail)
-    return tail, jnp.where(early, 0, parts.shift), rescale
+    return tail, jnp.where(early, 0, scale.shift), rescale

@@ -71,7 +71,7 @@ def _cells(
         ]
         if len(a) > 1:
             fixed = stop_gradient(jnp.stack(a))
-            lift = force.separated(jnp.where(jnp.stack(real), force.capped(fixed), fixed))
+            lift = force.separated(jnp.log(jnp.where(jnp.stack(real), force.capped(fixed), fixed)))
             lift = stored(lift / fixed)
             a = stored([own * factor for own, factor in zip(a, lift, strict=True)])
         product = chance * reduce(
@@ -110,8 +110,9 @@ def log_survival(
     (a, weights, _, mean, sd), probability = _cells(layout, parameters, tiles)
     z0 = force.truncation_point(mean, sd)
     z = rt / sd + z0
-    parts = terms.terms(z, z0, a, terms.truncation(a, z0), 1)
-    motor, shift, scale = terms.motor_tail(z, parts)
+    common = terms.common_scale(z, a)
+    parts = terms.terms(z, z0, a, terms.truncation(a, z0), common, 1)
+    motor, shift, scale = terms.motor_tail(z, common)
     value = scale * terms.weighted_sum(terms.survival_weights(weights, a), parts.value)
     value = jnp.maximum(value + probability * motor, 1e-15) / terms.ROOT_TWO_PI
     return jnp.log(value) + shift - log_normal_cdfs(-z0)[0]

@@ -16,11 +16,15 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from rtmpt_kernels.fusion import contract, materialized, product, stored
+from rtmpt_kernels.layout import PAD
+from rtmpt_kernels.rows import rows_at
 from rtmpt_kernels.variates import gamma
 
 Vector = Float[Array, " parameter"]
 Matrix = Float[Array, "parameter parameter"]
 Entries = Float[Array, " entry"]
+Members = Float[Array, "parameter member"]
 
 
 class CovariancePrior(NamedTuple):
@@ -37,7 +41,9 @@ def log_scale_prior(prior: CovariancePrior, xi: Vector) -> Vector:
 
 
 def invert_lower(matrix: Matrix) -> Matrix:
-    return solve_triangular(matrix, jnp.eye(len(matrix), dtype=matrix.dtype), lower=True)
+    """It solves for the transpose, whose columns lie in memory as the inverse's rows should."""
+    identity = jnp.where(np.eye(len(matrix), dtype=bool), 1, 0 * matrix)  # in the matrix's kernel
+    return solve_triangular(matrix.T, identity.T).T
 
 
 @dataclass(frozen=True)
@@ -67,16 +73,42 @@ class Covariance:
         return np.triu(self.same_block, 1).sum(1)
 
     def _bartlett(self, entries: Entries) -> Matrix:
-        index = np.full((self.size, self.size), -1)
+        index = np.full((self.size, self.size), PAD)
         index[self._below] = np.arange(self.size, self.entries)
-        below = jnp.where(index >= 0, entries[index.clip(0)], 0)
-        return jnp.where(np.eye(self.size, dtype=bool), jnp.exp(entries[: self.size]), below)
+        np.fill_diagonal(index, np.arange(self.size))
+        values = jnp.where(np.arange(self.entries) < self.size, jnp.exp(entries), entries)
+        return rows_at(stored(values), index)
 
-    def factor(self, sd: Vector, entries: Entries) -> tuple[Matrix, Vector]:
-        """The covariance's Cholesky factor, and xi."""
-        root = invert_lower(self._bartlett(entries))
-        xi = sd * jax.lax.rsqrt((root**2).sum(1))
-        return xi[:, None] * root, xi
+    def unwhiten(self, sd: Vector, entries: Entries, z: Members) -> tuple[Matrix, Vector, Members]:
+        """The covariance's Cholesky factor, xi, and the effects whose standardised form is ``z``.
+
+        The derivative is written out, which takes a GPU a third of the kernels. It does not
+        pass through the factor, on which no density depends.
+        """
+
+        def forward(sd: Vector, entries: Entries, z: Members) -> tuple[tuple, tuple]:
+            root = invert_lower(self._bartlett(entries))
+            squares = (root**2).sum(1)
+            xi, squares = materialized((sd * jax.lax.rsqrt(squares), squares))
+            factor = stored(xi[:, None] * root)
+            effects = stored(product(factor, z))
+            return (factor, xi, effects), (sd, entries, z, root, xi, squares, factor, effects)
+
+        def backward(kept: tuple, slopes: tuple) -> tuple[Vector, Entries, Members]:
+            sd, entries, z, root, xi, squares, factor, effects = kept
+            _, by_xi, by_effects = slopes
+            by_log_xi = materialized((by_effects * effects).sum(1) + by_xi * xi)
+            by_root = xi[:, None] * contract(by_effects, 1, z, 1)
+            by_root = materialized(by_root - (by_log_xi / squares)[:, None] * root)
+            by_bartlett = -contract(materialized(contract(root, 0, by_root, 0)), 1, root, 1)
+            row, column = np.hstack([np.diag_indices(self.size), self._below])
+            by_entries = rows_at(by_bartlett.ravel(), row * self.size + column)
+            by_entries *= jnp.where(row == column, jnp.exp(entries), 1)
+            return by_log_xi / sd, by_entries, contract(factor, 0, by_effects, 0)
+
+        function = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
+        function.defvjp(forward, backward)
+        return function(sd, entries, z)
 
     def from_factor(self, factor: Matrix, xi: Vector) -> tuple[Vector, Entries]:
         """The inverse of `factor`."""

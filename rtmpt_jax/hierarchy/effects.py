@@ -15,7 +15,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from rtmpt_jax.family import Scalar
 from rtmpt_jax.hierarchy.covariance import Covariance, CovariancePrior, Matrix, Vector
-from rtmpt_kernels.fusion import product
 
 _SD_KNEE = 0.1  # an SD's coordinate is linear above about this, and logarithmic below
 
@@ -85,10 +84,10 @@ class Layer:
             return Effects(jnp.zeros((0, 0), z.dtype), raw_sd, z), raw_sd.sum()
         raw_sd = raw_sd / _SD_KNEE
         sd = jax.nn.softplus(raw_sd) * (_SD_KNEE * np.array(self.units, z.dtype))
-        factor, xi = self.covariance.factor(sd, entries)
+        factor, xi, values = self.covariance.unwhiten(sd, entries, z)
         log_prior = self.covariance.log_prior(prior, sd, entries, xi)
         log_prior += jax.nn.log_sigmoid(raw_sd).sum() - (z**2).sum() / 2
-        return Effects(factor, xi, product(factor, z)), log_prior
+        return Effects(factor, xi, values), log_prior
 
     def pack(self, effects: Effects) -> dict[str, Array]:
         if not self.size:

@@ -12,6 +12,7 @@ from rtmpt_jax.hierarchy.contaminants import mixed
 from rtmpt_jax.process.arrays import Observed, Packing, Plan, ProcessData, Structure
 from rtmpt_jax.process.links import Inputs, inputs
 from rtmpt_kernels import force, likelihood, tile_force
+from rtmpt_kernels.fusion import in_precision
 from rtmpt_kernels.layout import PAD
 from rtmpt_kernels.packing import Nodes, Tiles, pack_tiles, quadrature_nodes
 from rtmpt_kernels.tile_force import TileCells
@@ -42,12 +43,14 @@ def observe(
     else:
         tiles = pack_tiles(cell, responses.rt, cells, packing.width, packing.tiles)
     nodes = Nodes(tiles.rt, tiles.real.astype(float))
+    if packing.nodes:
+        nodes = quadrature_nodes(tiles, cells, packing.nodes)
     per_category = np.log(choices(structure))[structure.lowered.category_copy]
     return Observed(
         responses,
         category,
         tiles,
-        quadrature_nodes(tiles, cells, packing.nodes) if packing.nodes else nodes,
+        in_precision(nodes, force.precision(structure.lowered.layout)),
         jax.ops.segment_sum(1.0 - answered, plan.occasion, len(plan.occasions.unit)),
         data.prior.contaminant.log_density(tiles.rt)
         - jnp.asarray(per_category)[tiles.cell // units],

@@ -11,9 +11,10 @@ from jaxtyping import Array, Float, Int
 from rtmpt_jax.family import Quantities
 from rtmpt_jax.process.arrays import Plan, Structure
 from rtmpt_jax.trees.lowering import Lowered
-from rtmpt_kernels.fusion import product, stored
+from rtmpt_kernels.fusion import product, stored, total
 from rtmpt_kernels.layout import Parameters, padded
 from rtmpt_kernels.mills import log_normal_cdfs
+from rtmpt_kernels.rows import take_rows
 
 
 class Inputs(NamedTuple):
@@ -74,13 +75,13 @@ def kernel_parameters(lowered: Lowered, links: Sequence[Array], motor_sd: Array)
     """Without times, stand-ins take the place of all but the probabilities."""
     probit, log_rate, motor = links
     outcomes = jnp.concatenate(log_normal_cdfs(probit))
-    paths = product(lowered.outcome_counts.astype(probit.dtype), outcomes)
+    paths = total(take_rows(stored(outcomes), lowered.edge_outcome))
     paths += lowered.log_constant.astype(probit.dtype)[:, None]
     if not len(motor):
         motor = jnp.ones((lowered.category_response.max() + 1, paths.shape[1]), paths.dtype)
         motor_sd = motor[0]
     rate = jnp.exp(log_rate) if len(log_rate) else jnp.ones_like(motor[:1])
-    return Parameters(rate, paths, motor[lowered.category_response], motor_sd)
+    return Parameters(rate, paths, take_rows(motor, lowered.category_response), motor_sd)
 
 
 def compact_inputs(structure: Structure, quantities: Quantities, plan: Plan) -> Inputs:

@@ -33,8 +33,8 @@ class Lowered:
     edge_process: Int[np.ndarray, "depth path"]
     """The free probability at each edge that has one."""
     edge_plus: Bool[np.ndarray, "depth path"]
-    outcome_counts: Float[np.ndarray, "path outcome"]
-    """How often each path takes each free probability's plus outcome, then each one's minus."""
+    edge_outcome: Int[np.ndarray, "depth path"]
+    """Among the plus outcomes of the free probabilities, and then their minus outcomes."""
     log_constant: Float[np.ndarray, " path"]
     """The log of the path's numbers and fixed probabilities."""
     category_response: Int[np.ndarray, " category"]
@@ -86,16 +86,14 @@ def lower(model: Model, copies: tuple[Copy, ...]) -> Lowered:
             processes.append([slot for slot, _ in free])
             signs.append([plus for _, plus in free])
             ends.append(place[number, Category(path.tree, path.category)])
-    counts = np.zeros((len(ends), 2 * first_time))
-    for row, (own, pluses) in enumerate(zip(processes, signs, strict=True)):
-        np.add.at(counts[row], np.array(own, int) + first_time * (1 - np.array(pluses, int)), 1)
+    edge_process = padded(processes)
     category_copy = np.array([number for number, _ in categories])
     motors = [copies[n].slots[index[f"motor[{model.response_of[c]}]"]] for n, c in categories]
     return Lowered(
         layout=make_layout(path_times, ends),
-        edge_process=padded(processes),
+        edge_process=edge_process,
         edge_plus=padded(signs) == 1,
-        outcome_counts=counts,
+        edge_outcome=edge_process + first_time * (padded(signs) == 0),
         log_constant=np.array(constants),
         category_response=np.array(motors) - first_motor,
         category_copy=category_copy,
@@ -119,7 +117,8 @@ def unidentified_by_counts(
         return []
     lowered = lower(model, copies)
     p = ndtr(np.random.default_rng(0).uniform(-0.6, 0.6, lowered.first_time))
-    plus, minus = np.split(lowered.outcome_counts, 2, axis=1)
+    counts = (lowered.edge_outcome[..., None] == np.arange(2 * len(p))).sum(0)
+    plus, minus = np.split(counts, 2, axis=1)
     path = np.exp(lowered.log_constant + plus @ np.log(p) + minus @ np.log1p(-p))
     jacobian = np.zeros((lowered.layout.categories, len(p)))
     np.add.at(jacobian, lowered.layout.path_category, path[:, None] * (plus / p - minus / (1 - p)))
