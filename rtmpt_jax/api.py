@@ -12,10 +12,10 @@ from rtmpt_jax.process.priors import Priors
 from rtmpt_jax.process.problem import ProcessProblem
 from rtmpt_jax.regression.priors import WeibullPriors
 from rtmpt_jax.regression.problem import WeibullProblem
-from rtmpt_jax.results import storage
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.results.tables import show
+from rtmpt_jax.storage import netcdf
 from rtmpt_jax.trees.model import Model, as_model
 
 _FAMILIES: dict[str, Any] = {"rtmpt": ProcessProblem, "weibull": WeibullProblem}
@@ -40,6 +40,7 @@ def fit(
     r_hat: float = Settings.r_hat,
     max_iterations: int | None = None,
     checkpoint: PathLike | None = None,
+    device: str = "auto",
     progress: bool = True,
 ) -> Fit:
     """Fit a hierarchical RT-MPT model (Klauer & Kellen 2018, Option 1).
@@ -57,13 +58,16 @@ def fit(
         columns: Other names for the columns, such as ``{"person": "id"}``.
         unit: "ms" or "s". By default the median time decides.
         outliers: "tukey" drops times over three interquartile ranges outside a person's quartiles.
-        seed: The same seed gives the same draws on the same machine.
+        seed: The same seed gives the same draws on the same CPU. On a GPU it gives the same
+            posterior within Monte Carlo error.
         sampler: "hmc" or "gibbs".
         ess: Sample until all population means and SDs have this bulk effective sample size,
         r_hat: and at most this R-hat,
         max_iterations: or until each chain has made this many iterations: by default 10,000
             trajectories of HMC, or 100,000 times four Gibbs sweeps.
         checkpoint: A file that keeps the run as it goes. The same call resumes from it.
+        device: "cpu" or "gpu". By default a single fit runs on the CPU, since four chains leave
+            a GPU mostly idle.
         progress: Whether to show a progress bar.
     """
     settings = Settings(seed, sampler, ess, r_hat, max_iterations)
@@ -80,7 +84,7 @@ def fit(
         unit=unit,
         outliers=outliers,
     )
-    return Fit.sampled(problem, settings, checkpoint=checkpoint, progress=progress)
+    return Fit.sampled(problem, settings, checkpoint=checkpoint, device=device, progress=progress)
 
 
 def regress(
@@ -97,6 +101,7 @@ def regress(
     r_hat: float = Settings.r_hat,
     max_iterations: int | None = None,
     checkpoint: PathLike | None = None,
+    device: str = "auto",
     progress: bool = True,
 ) -> Fit:
     """Fit a hierarchical shifted-Weibull regression of response times (Rouder et al. 2008).
@@ -109,17 +114,18 @@ def regress(
     problem = WeibullProblem.read(
         formula, trials, contaminants=contaminants, priors=priors, **reading
     )
-    return Fit.sampled(problem, settings, checkpoint=checkpoint, progress=progress)
+    return Fit.sampled(problem, settings, checkpoint=checkpoint, device=device, progress=progress)
 
 
 def load(path: PathLike) -> Fit:
     """Open a saved fit, given its file or the folder that holds ``fit.nc``."""
     file = Path(path) / "fit.nc" if Path(path).is_dir() else path
-    with storage.read(file, "fit") as (groups, about):
-        if (kind := _FAMILIES.get(about["problem"]["family"])) is None:
+    with netcdf.read(file, "fit") as contents:
+        described = contents.about["problem"]
+        if (kind := _FAMILIES.get(described["family"])) is None:
             raise InputError(f"{file} holds a kind of model that this version does not know.")
-        problem = kind.restore(about["problem"], storage.decode_trials(groups["trials"]))
-        return Fit.restore(problem, groups, about)
+        problem = kind.restore(described, netcdf.decode_trials(contents.groups["trials"]))
+        return Fit.restore(problem, contents)
 
 
 def inspect(model: Model | PathLike, trials: Source | None = None, **options: Any) -> str:

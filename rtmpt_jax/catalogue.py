@@ -146,6 +146,10 @@ class Selection(NamedTuple):
             tuple((run["variable"].iloc[0], tuple(run["place"].tolist())) for _, run in runs)
         )
 
+    @property
+    def size(self) -> int:
+        return sum(len(places) for _, places in self.runs)
+
     def __call__(self, reported: Mapping[str, Any]) -> Any:
         parts = [reported[variable].ravel()[np.array(places)] for variable, places in self.runs]
         return parts[0].__array_namespace__().concat(parts)

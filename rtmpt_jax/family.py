@@ -8,7 +8,8 @@ Scalar = Float[Array, ""]
 Position = Float[Array, " coordinate"]
 """A point of the unconstrained posterior, with coordinates on scales of about 1 or less."""
 Data = Any
-"""A family's own pytree of arrays: a design, its priors and, once observed, its responses."""
+"""A family's own NamedTuple of arrays: a design and its priors, and in the field ``observed`` all
+that depends on the responses."""
 Quantities = dict[str, Array]
 """All parameters, in a form that can be averaged over draws."""
 

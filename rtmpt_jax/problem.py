@@ -9,15 +9,26 @@ from jaxtyping import Float, Int
 
 from rtmpt_jax.catalogue import Catalogue
 from rtmpt_jax.data.trials import Trials
+from rtmpt_jax.devices.calls import Device, once
 from rtmpt_jax.family import Data, Family, Responses
+from rtmpt_jax.hierarchy.schema import Arrays
 from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.samplers.chain import Sampler
-from rtmpt_jax.samplers.device import Device, once
 
 
 class Prediction(NamedTuple):
     labels: dict[str, str]
     draws: Float[np.ndarray, "chain draw row"]
+
+
+class Naming(Protocol):
+    """Between a family's quantities, at many draws, and the named parameters that a fit keeps."""
+
+    def named(self, quantities: Arrays) -> xr.Dataset:
+        """From arrays with the leading axes (chain, draw)."""
+
+    def quantities(self, parameters: xr.Dataset) -> Arrays:
+        """From draws along the one axis ``draw``."""
 
 
 class Problem(Protocol):
@@ -40,6 +51,9 @@ class Problem(Protocol):
 
     @property
     def catalogue(self) -> Catalogue: ...
+
+    @property
+    def naming(self) -> Naming: ...
 
     @property
     def explained(self) -> list[str]:
@@ -68,10 +82,15 @@ class Problem(Protocol):
     def describe(self) -> dict[str, Any]:
         """Everything but the trials, as JSON values."""
 
+    @classmethod
+    def restore(cls, description: dict[str, Any], trials: Trials) -> "Problem":
+        """The inverse of `describe`."""
 
-def observe(family: Family, design: Data, responses: Responses) -> Data:
-    return family.observe(design, responses)
+
+def observe(family: Family, design: Data, responses: Responses) -> Any:
+    return family.observe(design, responses).observed
 
 
 def observed_data(problem: Problem, device: Device) -> Data:
-    return once(device, observe, problem.family, problem.design, problem.responses)
+    observed = once(device, observe, problem.family, problem.design, problem.responses)
+    return problem.design._replace(observed=observed)

@@ -8,7 +8,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from rtmpt_jax.samplers.device import unused_gpu
+from rtmpt_jax.devices.choice import unused_gpu
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import rtmpt_jax as rtmpt
-from rtmpt_jax.samplers.device import disk_cache, precision
+from rtmpt_jax.devices.programs import disk_cache, precision
 from tests.cases import IDS, LAW, LAW_TRUTH, SMALL, SMALL_TRUTH, WORDS
 
 # Compiled code is shared by the test processes, and kept out of the user's own cache.

@@ -7,13 +7,14 @@ import pandas as pd
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from scipy.interpolate import CubicSpline
 
-from rtmpt_jax.analysis.draws import engine_for, positions
+from rtmpt_jax.analysis.draws import pooled, random_keys
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.family import Position, Responses
+from rtmpt_jax.family import Quantities, Responses
 from rtmpt_jax.process import likelihood
 from rtmpt_jax.process.arrays import ProcessData
 from rtmpt_jax.process.posterior import ProcessPosterior
 from rtmpt_jax.process.problem import ProcessProblem
+from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.fit import Fit
 
 _KNOTS, _FINE = 64, 2048
@@ -103,9 +104,12 @@ class Discrepancies(NamedTuple):
 
 
 def _draw(
-    family: ProcessPosterior, key: PRNGKeyArray, position: Position, data: ProcessData, times: Array
+    family: ProcessPosterior,
+    key: PRNGKeyArray,
+    quantities: Quantities,
+    data: ProcessData,
+    times: Array,
 ) -> tuple[Responses, Array]:
-    quantities = family.quantities(position, data)
     expected = likelihood.expected_counts(family.structure, quantities, data, times)
     return family.replicate(key, quantities, data), expected
 
@@ -125,10 +129,11 @@ def checks(fit: Fit, *, draws: int | None = None, seed: int | None = None) -> pd
     sets = np.vstack([np.ones(structure.persons.members), plan.groups])[: len(names)] > 0
     grid = Grid(np.asarray(rt[rt < np.inf]), float(plan.occasions.deadline.max()))
     measure, pairs = Discrepancies(problem, grid, sets), []
-    chosen = positions(fit, (200 if structure.per_trial else 1000) if draws is None else draws)
-    with engine_for(fit, seed) as engine:
-        arguments = [engine.keys(len(chosen)), chosen], np.append(grid.times, _FOREVER)
-        for replicated, expected in engine.pieces(_draw, *arguments, size=10):
+    count = (200 if structure.per_trial else 1000) if draws is None else draws
+    chosen = pooled(fit, count)
+    with evaluator_for(problem) as evaluator:
+        arguments = [random_keys(fit, count, seed), chosen], np.append(grid.times, _FOREVER)
+        for replicated, expected in evaluator.pieces(_draw, *arguments, size=10):
             pairs += [
                 (measure(problem.responses, own), measure(Responses(*copy), own))
                 for own, *copy in zip(expected, *replicated, strict=True)

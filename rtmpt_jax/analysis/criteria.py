@@ -11,12 +11,13 @@ import xarray as xr
 from blackjax.diagnostics import psis_weights
 from jaxtyping import Array, Float
 
-from rtmpt_jax.analysis.draws import engine_for, positions
-from rtmpt_jax.family import Data, Family, Position, Quantities, Scalar
+from rtmpt_jax.analysis.draws import by_mode, pooled
+from rtmpt_jax.devices.calls import Call
+from rtmpt_jax.family import Scalar
+from rtmpt_jax.hierarchy.schema import Arrays
+from rtmpt_jax.results.draws import concatenated, pointwise
+from rtmpt_jax.results.evaluator import Evaluator, evaluator_for, rounds
 from rtmpt_jax.results.fit import Fit
-from rtmpt_jax.results.sampling import pointwise
-from rtmpt_jax.samplers.device import once
-from rtmpt_jax.samplers.engine import Engine, joined, rounds
 
 MOST_PARETO_K = 0.7
 _MOST_BYTES = 400_000_000  # of log-likelihoods held at once; more are computed in several passes
@@ -47,40 +48,38 @@ def summarise_points(_: None, log_likelihood: Float[Array, "draw point"]) -> Poi
     return jax.lax.map(summary, log_likelihood.T.astype(float), batch_size=_BLOCK)
 
 
-def _quantities(family: Family, position: Position, data: Data) -> Quantities:
-    return family.quantities(position, data)
+def _count(draws: Arrays) -> int:
+    return len(next(iter(draws.values())))
 
 
-def _log_likelihood(family: Family, quantities: Quantities, data: Data) -> Array:
-    return family.pointwise(quantities, data).log_likelihood
-
-
-def _at_position(family: Family, position: Position, data: Data) -> Array:
-    return pointwise(family, position, data).log_likelihood.astype(jnp.float32)
+def _log_likelihoods(evaluator: Evaluator, family: Any, draws: Arrays) -> Iterator[np.ndarray]:
+    pieces = evaluator.pieces(pointwise, [draws], size=10, family=family)
+    return (piece.log_likelihood for piece in pieces)
 
 
 def _matrix(
-    engine: Engine, family: Any, draws: np.ndarray, points: slice | np.ndarray
+    evaluator: Evaluator, family: Any, draws: Arrays, points: slice | np.ndarray
 ) -> tuple[Float[np.ndarray, "draw point"], Float[np.ndarray, " draw"]]:
     """Some points' log-likelihoods, and the sum over all points."""
     matrix = np.empty((0, 0), np.float32)
     totals: list[float] = []
-    for piece in engine.pieces(_at_position, [draws], size=10, family=family):
+    for piece in _log_likelihoods(evaluator, family, draws):
         if not totals:
-            matrix = np.empty((len(draws), piece[:, points].shape[1]), np.float32)
+            matrix = np.empty((_count(draws), piece[:, points].shape[1]), np.float32)
         matrix[len(totals) : len(totals) + len(piece)] = piece[:, points]
-        totals += list(piece.sum(1, float))
+        totals += list(piece.astype(np.float32).sum(1, float))
     return matrix, np.array(totals)
 
 
-def _summaries(engine: Engine, matrix: np.ndarray, totals: np.ndarray) -> Iterator[pd.DataFrame]:
+def _summaries(
+    evaluator: Evaluator, matrix: np.ndarray, totals: np.ndarray
+) -> Iterator[pd.DataFrame]:
     centred = (totals - totals.mean()) / (len(totals) - 1)
     for pieces in rounds(matrix.shape[1], _BLOCK):
-        blocks = [(matrix[:, points],) for points, _ in pieces]
-        results = engine.device.map(summarise_points, None, blocks)
-        for (_, new), (block,), result in zip(pieces, blocks, results, strict=True):
-            table = pd.DataFrame({k: np.asarray(v) for k, v in result._asdict().items()})
-            yield table.assign(with_total=centred @ block)[:new]
+        blocks = [matrix[:, points] for points, _ in pieces]
+        results = evaluator.cpu.answer([Call(summarise_points, None, (x,)) for x in blocks])
+        for (_, new), block, result in zip(pieces, blocks, results, strict=True):
+            yield pd.DataFrame(result._asdict()).assign(with_total=centred @ block)[:new]
 
 
 def pointwise_criteria(fit: Fit, family: Any = None) -> pd.DataFrame:
@@ -89,20 +88,16 @@ def pointwise_criteria(fit: Fit, family: Any = None) -> pd.DataFrame:
     DIC plugs in the posterior mean of the people's parameters, on their link scales, as the R
     package ``rtmpt`` does. With several modes, each has its own mean.
     """
-    by_mode = [np.asarray(part) for part in fit.run.pooled() if len(part)]
-    draws = np.concatenate(by_mode)
+    modes = by_mode(fit)
+    draws, counts = concatenated(modes), [_count(own) for own in modes]
+    means = concatenated([{name: x.mean(0)[None] for name, x in own.items()} for own in modes])
     parts: list[pd.DataFrame] = []
-    with engine_for(fit) as engine:
-        family, plugged = family or engine.family, np.zeros(())
-        for own in by_mode:
-            pieces = engine.pieces(_quantities, [own])
-            sums = joined([jax.tree.map(lambda x: x.sum(0)[None], piece) for piece in pieces])
-            mean = {name: x.sum(0) / len(own) for name, x in sums.items()}
-            values = once(engine.device, _log_likelihood, family, mean, engine.data)
-            plugged = plugged + np.asarray(values) * len(own) / len(draws)
-        step = _MOST_BYTES // (4 * len(draws))
+    with evaluator_for(fit.problem) as evaluator:
+        at_means = np.concatenate(list(_log_likelihoods(evaluator, family, means)))
+        plugged, step = np.average(at_means, 0, counts), _MOST_BYTES // (4 * sum(counts))
         for first in range(0, len(plugged), step):
-            parts += _summaries(engine, *_matrix(engine, family, draws, slice(first, first + step)))
+            matrix, totals = _matrix(evaluator, family, draws, slice(first, first + step))
+            parts += _summaries(evaluator, matrix, totals)
     points = pd.concat(parts, ignore_index=True)
     deviance, fitted = -2 * points["mean"], -2 * points["log_mean_density"]
     penalties = {
@@ -130,9 +125,9 @@ def log_likelihood(fit: Fit, draws: int | None = None) -> xr.DataArray:
 
     With several modes, the draws come mode by mode, and not in the order of ``fit.posterior``.
     """
-    chosen = positions(fit, draws)
-    with engine_for(fit) as engine:
-        matrix, _ = _matrix(engine, engine.family, chosen, np.argsort(fit.problem.order))
+    chosen = pooled(fit, draws)
+    with evaluator_for(fit.problem) as evaluator:
+        matrix, _ = _matrix(evaluator, evaluator.family, chosen, np.argsort(fit.problem.order))
     chains = 1 if draws else fit.posterior.sizes["chain"]
     return xr.DataArray(
         matrix.reshape(chains, -1, matrix.shape[1]),

@@ -1,7 +1,5 @@
-"""Compute with a fit's draws, or with its prior, on the device."""
+"""A fit's draws, and draws from its prior, as the family's quantities."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Integral
 
 import numpy as np
@@ -11,30 +9,31 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from rtmpt_jax.catalogue import Selection
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.family import Data, Family
-from rtmpt_jax.problem import observed_data
+from rtmpt_jax.hierarchy.schema import Arrays
+from rtmpt_jax.results.draws import concatenated
+from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
-from rtmpt_jax.samplers.device import local_device
-from rtmpt_jax.samplers.engine import Engine, joined
+from rtmpt_jax.samplers.chain import CHAINS
 
 PRIOR_DRAWS = 20_000
-_STREAM = 1  # keeps these random numbers apart from the sampler's
+_STREAM = 1, 1  # keeps these random numbers apart from those that mix a fit's modes
 
 
-@contextmanager
-def engine_for(fit: Fit, seed: int | None = None) -> Iterator[Engine]:
+def random_keys(fit: Fit, count: int, seed: int | None = None) -> np.ndarray:
     seed = fit.settings.seed if seed is None else Settings(seed).seed
-    with local_device() as device:
-        yield Engine(
-            fit.problem.family, observed_data(fit.problem, device), device, (seed, _STREAM)
-        )
+    return np.random.default_rng([seed, *_STREAM]).integers(2**32, size=(count, 2), dtype=np.uint32)
 
 
-def positions(fit: Fit, count: int | None) -> Float[np.ndarray, "draw coordinate"]:
-    """Evenly spaced draws, from each mode by its mass."""
+def by_mode(fit: Fit, count: int | None = None) -> list[Arrays]:
+    """Evenly spaced draws, from each mode by its mass. By default as many as one mode has."""
     if count is not None and not (isinstance(count, Integral) and count >= 1):
         raise InputError(f"The number of draws must be a whole number from 1 up, not {count!r}.")
-    return np.asarray(joined(fit.run.pooled(count)))
+    return fit.draws.pooled(fit.problem, count or CHAINS * fit.draws.length)
+
+
+def pooled(fit: Fit, count: int | None) -> Arrays:
+    return concatenated(by_mode(fit, count))
 
 
 def _from_prior(static: tuple[Family, Selection], key: PRNGKeyArray, data: Data) -> Array:
@@ -44,8 +43,8 @@ def _from_prior(static: tuple[Family, Selection], key: PRNGKeyArray, data: Data)
 
 def prior_draws(fit: Fit, rows: pd.DataFrame) -> Float[np.ndarray, "draw row"]:
     """Of some population rows of the catalogue. Any rows share one compiled step."""
-    every = fit.problem.catalogue.rows("population", "mean")
-    with engine_for(fit) as engine:
-        static = engine.family, Selection.of(every)
-        draws = engine.over(_from_prior, [engine.keys(PRIOR_DRAWS)], size=1000, family=static)
+    every, keys = fit.problem.catalogue.rows("population", "mean"), random_keys(fit, PRIOR_DRAWS)
+    with evaluator_for(fit.problem) as evaluator:
+        static = evaluator.family, Selection.of(every)
+        draws = evaluator.over(_from_prior, [keys], size=1000, family=static)
     return draws[:, pd.Index(every["key"]).get_indexer(rows["key"])]

@@ -6,22 +6,23 @@ import numpy as np
 import pandas as pd
 from jaxtyping import PRNGKeyArray
 
-from rtmpt_jax.analysis.draws import engine_for, positions
+from rtmpt_jax.analysis.draws import pooled, random_keys
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.family import Data, Family, Position, Responses
+from rtmpt_jax.family import Data, Family, Quantities, Responses
+from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.fit import Fit
 
 SHARES = (0.01, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95, 0.99)
 
 
-def _replicate(family: Family, key: PRNGKeyArray, position: Position, data: Data) -> Responses:
-    return family.replicate(key, family.quantities(position, data), data)
+def _replicate(family: Family, key: PRNGKeyArray, quantities: Quantities, data: Data) -> Responses:
+    return family.replicate(key, quantities, data)
 
 
 def _tables(fit: Fit, draws: int, seed: int | None) -> Iterator[pd.DataFrame]:
-    chosen = positions(fit, draws)
-    with engine_for(fit, seed) as engine:
-        for piece in engine.pieces(_replicate, [engine.keys(len(chosen)), chosen], size=10):
+    chosen = pooled(fit, draws)
+    with evaluator_for(fit.problem) as evaluator:
+        for piece in evaluator.pieces(_replicate, [random_keys(fit, draws, seed), chosen], size=10):
             yield from (fit.problem.labelled(Responses(*one)) for one in zip(*piece, strict=True))
 
 

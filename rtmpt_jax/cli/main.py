@@ -103,6 +103,7 @@ def fit(
     seed: o.Seed = 1,
     sampler: Annotated[str, Option(help="hmc or gibbs.")] = "hmc",
     max_iterations: o.Iterations = None,
+    device: o.Device = "auto",
     overwrite: o.Overwrite = False,
 ) -> None:
     """Fit a tree model to trials. If it is stopped, the same command resumes it."""
@@ -116,6 +117,7 @@ def fit(
             seed=seed,
             sampler=sampler,
             max_iterations=max_iterations,
+            device=device,
             checkpoint=out / "checkpoint.nc",
             **o.tree_options(formula, deadline, timeouts, counts_only),
             **o.reading(column, unit, outliers),
@@ -137,6 +139,7 @@ def regress(
     prior: o.Prior = None,
     seed: o.Seed = 1,
     max_iterations: o.Iterations = None,
+    device: o.Device = "auto",
     overwrite: o.Overwrite = False,
 ) -> None:
     """Fit a shifted-Weibull regression. If it is stopped, the same command resumes it."""
@@ -147,7 +150,7 @@ def regress(
         options = o.reading(column, unit, outliers)
         options["checkpoint"] = out / "checkpoint.nc"
         options |= {"contaminants": contaminants, "priors": o.priors(prior), "seed": seed}
-        options["max_iterations"] = max_iterations
+        options |= {"max_iterations": max_iterations, "device": device}
         if laws is None:
             _finish(rtmpt.regress(formula, data, **options), out)
         from rtmpt_jax.report.laws import write_laws
@@ -165,11 +168,15 @@ def extend(
     folder: o.Folder,
     ess: Annotated[float | None, Option(help="The bulk ESS to reach.")] = None,
     iterations: o.Iterations = None,
+    device: o.Device = "auto",
 ) -> None:
     """Continue a fit until it converges, or to twice its ESS if it has."""
     with _plain_errors():
         earlier, checkpoint = rtmpt.load(folder / "fit.nc"), folder / "checkpoint.nc"
-        _finish(earlier.extend(ess=ess, iterations=iterations, checkpoint=checkpoint), folder)
+        longer = earlier.extend(
+            ess=ess, iterations=iterations, checkpoint=checkpoint, device=device
+        )
+        _finish(longer, folder)
 
 
 @app.command()
@@ -199,10 +206,13 @@ def study(
     out: o.Out,
     datasets: Annotated[int | None, Option(help="How many, in place of the spec's number.")] = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
-    batch: Annotated[int | None, Option(help="Data sets at once on each device.")] = None,
+    batch: Annotated[int | None, Option(help="The most data sets in one batch.")] = None,
+    device: o.Device = "auto",
 ) -> None:
     """Run a recovery, calibration, mimicry or power study. The same command resumes it."""
     with _plain_errors():
-        result = rtmpt.study(spec, out, datasets=datasets, scheduler=scheduler, batch=batch)
+        result = rtmpt.study(
+            spec, out, datasets=datasets, scheduler=scheduler, batch=batch, device=device
+        )
     typer.echo(f"{result}\n\nResults are in {out}")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)

@@ -12,7 +12,7 @@ Data = Annotated[Path, Argument(help="A table of trials.")]
 Folder = Annotated[Path, Argument(help="The folder of a finished fit.")]
 Out = Annotated[Path, Option(help="The folder for the results.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in the folder.")]
-Seed = Annotated[int, Option(help="The same seed gives the same draws.")]
+Seed = Annotated[int, Option(help="The same seed gives the same draws on the same CPU.")]
 Restrict = Annotated[list[str] | None, Option(help="Such as 'do = dn', 'g = 0.5' or 'g+ = 0'.")]
 Formulas = Annotated[list[str] | None, Option(help="Such as 'do ~ strength + (1 | item)'.")]
 Column = Annotated[list[str] | None, Option(help="ROLE=NAME, such as person=id.")]
@@ -23,6 +23,7 @@ Deadline = Annotated[str | None, Option(help="In the unit of the times, or a col
 Timeouts = Annotated[str | None, Option(help="recorded or unrecorded.")]
 CountsOnly = Annotated[bool, Option("--counts-only", help="Leave the times out of the model.")]
 Prior = Annotated[list[str] | None, Option(help="SETTING=NUMBER, or such as rate_rate:g+=0.02.")]
+Device = Annotated[str, Option(help="cpu or gpu. By default only studies use a GPU.")]
 Iterations = Annotated[int | None, Option(help="The most iterations of each chain.")]
 
 

@@ -21,7 +21,7 @@ from rtmpt_jax.hierarchy.population import draw_given_persons
 from rtmpt_jax.process import links
 from rtmpt_jax.process.arrays import ProcessData, State, Structure
 from rtmpt_jax.process.posterior import ProcessPosterior
-from rtmpt_jax.samplers.chain import CHUNK, Chain, Draws, Tuning
+from rtmpt_jax.samplers.chain import CHUNK, Advanced, Chain, Tuning
 from rtmpt_kernels import latent as latent_draws
 from rtmpt_kernels.fusion import stored, total
 from rtmpt_kernels.latent import Latent
@@ -156,7 +156,7 @@ def advance(
     thin: Int[Array, ""],
     adapt: Scalar,
     data: ProcessData,
-) -> tuple[Chain, Draws, Scalar]:
+) -> Advanced:
     """A `Sampler`, with nothing to tune."""
     start_key, key = jax.random.split(key)
     structure, state, sweeps = family.structure, family.state(chain.position, data), thin * SWEEPS
@@ -175,15 +175,13 @@ def advance(
         )
 
     def draw(carry: tuple[State, Latent], key: PRNGKeyArray) -> tuple[tuple[State, Latent], Array]:
-        carry = jax.lax.fori_loop(
-            0,
-            sweeps,
-            lambda i, old: sweep(structure, jax.random.fold_in(key, i), old[0], old[1], data),
-            carry,
-        )
+        def once_more(i: Array, old: tuple[State, Latent]) -> tuple[State, Latent]:
+            return sweep(structure, jax.random.fold_in(key, i), *old, data)
+
+        with jax.named_scope("sweeps"):
+            carry = jax.lax.fori_loop(0, sweeps, once_more, carry)
         return carry, family.position(carry[0], data)
 
     (_, latent), positions = jax.lax.scan(draw, (state, latent), jax.random.split(key, CHUNK))
-    counts = jnp.zeros(CHUNK, jnp.int32), jnp.full(CHUNK, sweeps, jnp.int32)
-    draws = Draws(positions.astype(jnp.float32), jnp.ones(CHUNK), *counts)
-    return Chain(positions[-1], jnp.float64(-jnp.inf), tuple(latent)), draws, tuning.step_size
+    chain = Chain(positions[-1], jnp.float64(-jnp.inf), tuple(latent))
+    return Advanced.always_moving(family, chain, positions, sweeps, tuning.step_size)

@@ -26,6 +26,7 @@ from rtmpt_jax.process.arrays import Packing, Plan, ProcessData, Structure
 from rtmpt_jax.process.coefficients import Coefficients, formula_targets
 from rtmpt_jax.process.generation import PopulationValues
 from rtmpt_jax.process.labels import Labels, named
+from rtmpt_jax.process.parameters import ProcessParameters
 from rtmpt_jax.process.planning import lay_out
 from rtmpt_jax.process.posterior import ProcessPosterior
 from rtmpt_jax.process.priors import Priors
@@ -125,6 +126,11 @@ class ProcessProblem:
     @property
     def catalogue(self) -> Catalogue:
         return self._labels.catalogue
+
+    @cached_property
+    def naming(self) -> ProcessParameters:
+        groups = np.asarray(self.design.plan.groups)
+        return ProcessParameters(self.coefficients, self.catalogue.coordinates, groups)
 
     @property
     def explained(self) -> list[str]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from rtmpt_jax.family import Pointwise, Position, Quantities
+from rtmpt_jax.family import Pointwise, Quantities
 from rtmpt_jax.regression.arrays import Tiled, WeibullData
 from rtmpt_jax.regression.likelihood import gaps, log_rates, tiled
 from rtmpt_jax.regression.posterior import WeibullPosterior
@@ -25,9 +25,6 @@ class ItemsIntegrated:
     """For a family with one intercept for each item. Its points are the items."""
 
     family: WeibullPosterior
-
-    def quantities(self, position: Position, data: WeibullData) -> Quantities:
-        return self.family.quantities(position, data)
 
     def pointwise(self, quantities: Quantities, data: WeibullData) -> Pointwise:
         """By Gauss-Hermite quadrature about each item's conditional mode."""

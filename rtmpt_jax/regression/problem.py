@@ -28,6 +28,7 @@ from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.problem import Prediction
 from rtmpt_jax.regression import curves, labels, shifts
 from rtmpt_jax.regression.arrays import Plan, Readout, WeibullData, lay_out
+from rtmpt_jax.regression.parameters import WeibullParameters
 from rtmpt_jax.regression.posterior import PopulationValues, WeibullPosterior
 from rtmpt_jax.regression.priors import WeibullPriors
 from rtmpt_jax.samplers import hmc
@@ -129,6 +130,10 @@ class WeibullProblem:
     @cached_property
     def catalogue(self) -> Catalogue:
         return labels.catalogue_of(self.predictor, self.family, self.trials)
+
+    @cached_property
+    def naming(self) -> WeibullParameters:
+        return WeibullParameters(self.design.readout, self.catalogue.coordinates)
 
     def sampler(self, name: str) -> Sampler:
         if name != "hmc":

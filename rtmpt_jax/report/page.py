@@ -17,7 +17,8 @@ from rtmpt_jax.plots.gallery import gallery, plot
 from rtmpt_jax.process.problem import ProcessProblem
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.tables import as_text
-from rtmpt_jax.samplers.modes import CHAINS, STARTS
+from rtmpt_jax.samplers.chain import CHAINS
+from rtmpt_jax.samplers.warmup import STARTS
 
 _SAMPLERS = {"hmc": "Hamiltonian Monte Carlo", "gibbs": "blocked Gibbs sampling"}
 
@@ -41,14 +42,14 @@ def _figure(fit: Fit, name: str) -> dict[str, Any]:
 
 def methods(fit: Fit) -> str:
     """A paragraph for a paper: the data, the model, the priors, the sampler and the software."""
-    trials, versions, run = fit.trials, fit.versions, fit.run
-    modes = f" in each of {len(run.modes)} credible modes" * (len(run.modes) > 1)
+    trials, versions, draws = fit.trials, fit.versions, fit.draws
+    modes = f" in each of {len(draws.modes)} credible modes" if len(draws.modes) > 1 else ""
     return (
         f"The data were {len(trials):,} trials of {trials['person'].nunique():,} people. "
         f"{' '.join(fit.problem.trials.notes)} {fit.problem.methods()} After a search for modes "
         f"from {STARTS} starts, we ran {CHAINS} chains of {_SAMPLERS[fit.settings.sampler]}"
         f"{modes}, and kept "
-        f"{run.length:,} draws from each chain (seed {fit.settings.seed}). We report posterior "
+        f"{draws.length:,} draws from each chain (seed {fit.settings.seed}). We report posterior "
         "medians and 95% highest-density intervals. The software was rtmpt_jax "
         f"{versions['rtmpt-jax']}, with JAX {versions['jax']} and BlackJAX {versions['blackjax']}."
     )

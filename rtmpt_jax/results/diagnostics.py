@@ -13,7 +13,6 @@ JUDGED = ("population", "correlation", "person", "item")
 """The levels that must converge. All but the first need only `MOST_R_HAT_ELSEWHERE`."""
 LEAST_ESS = 400
 MOST_R_HAT = 1.01
-MOST_R_HAT_ELSEWHERE = 1.05
 
 
 class Mixing(NamedTuple):
@@ -23,9 +22,7 @@ class Mixing(NamedTuple):
     r_hat: Float[np.ndarray, " parameter"]
 
 
-def r_hat(draws: Float[np.ndarray, "chain draw parameter"]) -> Float[np.ndarray, " parameter"]:
-    if not draws.shape[-1]:
-        return np.empty(0)
+def _r_hat(draws: Float[np.ndarray, "chain draw parameter"]) -> Float[np.ndarray, " parameter"]:
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.nan_to_num(arviz_stats.rhat(draws), nan=np.inf, posinf=np.inf)
 
@@ -35,7 +32,7 @@ def mixing(by_mode: list[Float[np.ndarray, "chain draw parameter"]]) -> Mixing:
     if not by_mode[0].shape[-1]:
         return Mixing(np.empty(0), np.empty(0))
     ess = [np.nan_to_num(arviz_stats.ess(draws, method="bulk")) for draws in by_mode]
-    return Mixing(np.min(ess, axis=0), np.max([r_hat(draws) for draws in by_mode], axis=0))
+    return Mixing(np.min(ess, axis=0), np.max([_r_hat(draws) for draws in by_mode], axis=0))
 
 
 def intervals(estimates: Estimates, probability: float = 0.95) -> pd.DataFrame:

@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,15 @@ from rtmpt_jax.data.columns import MS
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import REPORT, TABLES, PathLike, claim_folder, prepare_folder
 from rtmpt_jax.problem import Problem
-from rtmpt_jax.results import diagnostics, storage, verdict
-from rtmpt_jax.results.sampling import Log, sample
+from rtmpt_jax.results import diagnostics, verdict
+from rtmpt_jax.results.draws import Draws
+from rtmpt_jax.results.sampling import sample
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.results.tables import show, write_csv
 from rtmpt_jax.samplers.modes import masses
 from rtmpt_jax.samplers.run import Run
+from rtmpt_jax.storage import fits, netcdf, sampler_state, version1
+from rtmpt_jax.storage.checkpoint import Log
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,12 +34,13 @@ class Fit:
 
     problem: Problem
     settings: Settings
-    run: Run
-    log: Log
-    mode_posteriors: list[xr.Dataset]
-    """The draws in each credible mode, heaviest first."""
-    negligible_centres: list[xr.Dataset]
+    draws: Draws
     _trial_stats: pd.DataFrame
+    log: Log
+    device: str | None
+    """Where the chains last ran: "the CPU", or a GPU's name. Files of version 1 do not say."""
+    run: Run | None
+    """The sampler's state. Without it, `extend` warms up again."""
     versions: dict[str, str]
 
     @classmethod
@@ -45,14 +48,19 @@ class Fit:
         cls,
         problem: Problem,
         settings: Settings,
-        start: tuple[Run, Log] | None = None,
+        start: tuple[Run | None, Log] | None = None,
         checkpoint: PathLike | None = None,
+        device: str = "auto",
         progress: bool = True,
     ) -> "Fit":
         versions = {name: version(name) for name in ("rtmpt-jax", "jax", "blackjax")}
-        return cls(
-            problem, settings, *sample(problem, settings, start, checkpoint, progress), versions
-        )
+        sampled = sample(problem, settings, start, checkpoint, device, progress)
+        return cls(problem, settings, *sampled, versions)
+
+    @property
+    def mode_posteriors(self) -> list[xr.Dataset]:
+        """The draws in each credible mode, heaviest first."""
+        return [mode.posterior for mode in self.draws.modes]
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -76,7 +84,7 @@ class Fit:
 
     @cached_property
     def _masses(self) -> np.ndarray:
-        return masses([mode.evidence for mode in self.run.modes])
+        return masses([mode.evidence for mode in self.draws.modes])
 
     def _mixed(self, by_mode: list[xr.Dataset]) -> xr.Dataset:
         """Take each draw from one of the modes, in proportion to their masses."""
@@ -96,17 +104,18 @@ class Fit:
     @cached_property
     def idata(self) -> xr.DataTree:
         """The posterior, the sampler's statistics and the trials, as ArviZ lays them out."""
-        statistics = []
-        for index in range(len(self.run.modes)):
-            draws = self.run.draws(index)
-            values = {
-                "acceptance_rate": draws.acceptance,
-                "diverging": draws.divergences > 0,
-                "n_steps": draws.steps,
-                "mode": np.full(draws.steps.shape, index + 1),
-            }
-            variables = {name: (("chain", "draw"), np.asarray(x)) for name, x in values.items()}
-            statistics.append(xr.Dataset(variables, self.posterior[["chain", "draw"]].coords))
+        statistics = [
+            xr.Dataset(
+                {
+                    "acceptance_rate": mode.statistics["acceptance_rate"],
+                    "diverging": mode.statistics["divergences"] > 0,
+                    "n_steps": mode.statistics["n_steps"],
+                    "mode": xr.full_like(mode.statistics["n_steps"], number, int),
+                },
+                self.posterior[["chain", "draw"]].coords,
+            )
+            for number, mode in enumerate(self.draws.modes, 1)
+        ]
         observed = {
             name: ("trial", column.to_numpy(float if name == "rt" else object))
             for name, column in self.trials[["row", "person", *self.problem.explained]].items()
@@ -149,13 +158,12 @@ class Fit:
 
     @cached_property
     def _modes(self) -> pd.DataFrame:
-        relative = [
-            (m.evidence.estimate - self.run.modes[0].evidence.estimate, m.evidence.error)
-            for m in self.run.modes
-        ]
-        relative += [evidence for evidence, _ in self.run.negligible]
+        modes, light = self.draws.modes, self.draws.light_modes
+        heaviest = modes[0].evidence.estimate
+        relative = [(m.evidence.estimate - heaviest, m.evidence.error) for m in modes]
+        relative += [mode.evidence for mode in light]
         tables = []
-        for index, posterior in enumerate([*self.mode_posteriors, *self.negligible_centres]):
+        for index, posterior in enumerate([*self.mode_posteriors, *(m.centre for m in light)]):
             estimates = self.problem.catalogue.estimates(posterior, "population")
             sampled = index < len(self.mode_posteriors)
             table = (
@@ -173,19 +181,19 @@ class Fit:
     @property
     def divergences(self) -> int:
         """Trajectories that blew up, and were rejected, among those behind the draws."""
-        return self.run.divergences
+        return self.draws.divergences
 
     @property
     def converged(self) -> bool:
         """R-hat <= 1.01 and bulk ESS >= 400 for the population, and R-hat <= 1.05 for the rest."""
-        return not verdict.shortfalls(self._tables, self.run)
+        return not verdict.shortfalls(self._tables, self.draws.outcome)
 
     @cached_property
     def _remarks(self) -> list[str]:
         return [
-            verdict.convergence(self._tables, self.run),
+            verdict.convergence(self._tables, self.draws, self.device),
             *verdict.about_modes(self.modes()),
-            *verdict.about_divergences(self.run),
+            *verdict.about_divergences(self.draws),
             *self.problem.remarks(self.posterior),
             *verdict.about_trials(self.trial_stats),
             *self.problem.trials.notes,
@@ -204,56 +212,57 @@ class Fit:
         ess: float | None = None,
         iterations: int | None = None,
         checkpoint: PathLike | None = None,
+        device: str = "auto",
         progress: bool = True,
     ) -> "Fit":
         """Continue the chains, for at most ``iterations`` more, and return the longer fit.
 
-        It stops once it has converged with at least ``ess`` effective draws. By default that is
-        400, or twice as many as now if this fit has converged already.
+        Args:
+            ess: It stops once it has converged with this many effective draws. By default that is
+                400, or twice as many as now if this fit has converged already.
+            iterations: The most further iterations of each chain.
+            checkpoint, device, progress: As in `fit`.
         """
+        outcome = self.draws.outcome
         if ess is None:
-            ess = 2 * self.run.least_ess if self.converged else diagnostics.LEAST_ESS
+            ess = 2 * outcome.least_ess if self.converged else diagnostics.LEAST_ESS
         more = Settings(sampler=self.settings.sampler, max_iterations=iterations)
         settings = replace(
             self.settings,
             ess=ess,
             r_hat=min(self.settings.r_hat, more.r_hat),
-            max_iterations=self.run.iterations + more.budget,
+            max_iterations=outcome.iterations + more.budget,
         )
-        return Fit.sampled(self.problem, settings, (self.run, self.log), checkpoint, progress)
+        start = self.run, self.log
+        return Fit.sampled(self.problem, settings, start, checkpoint, device, progress)
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file that `load` and ArviZ can open."""
         prepare_folder(Path(path).parent)
-        groups = {name: node.to_dataset() for name, node in self.idata.children.items()}
-        groups["trials"] = storage.encode_trials(self.problem.trials)
+        groups, about = fits.encode_draws(self.draws)
+        groups |= {name: node.to_dataset() for name, node in self.idata.children.items()}
+        groups["trials"] = netcdf.encode_trials(self.problem.trials)
         groups["trial_stats"] = self._trial_stats.rename_axis("trial").to_xarray()
-        groups["run"] = storage.encode_run(self.run)
-        if len(self.mode_posteriors) > 1:
-            groups |= {f"mode_{i}": draws for i, draws in enumerate(self.mode_posteriors)}
-        groups |= {f"negligible_{i}": centre for i, centre in enumerate(self.negligible_centres)}
-        about = {"problem": self.problem.describe(), "settings": asdict(self.settings)}
-        storage.write(path, "fit", groups, about | {"log": self.log, "versions": self.versions})
+        if self.run is not None:
+            groups["sampler"] = sampler_state.encode(self.run)
+        about |= {"problem": self.problem.describe(), "settings": asdict(self.settings)}
+        about |= {"log": self.log, "device": self.device, "versions": self.versions}
+        netcdf.write(path, "fit", groups, about)
 
     @classmethod
-    def restore(
-        cls, problem: Problem, groups: dict[str, xr.Dataset], about: dict[str, Any]
-    ) -> "Fit":
+    def restore(cls, problem: Problem, contents: netcdf.Contents) -> "Fit":
         """The inverse of `save`."""
-        run = storage.decode_run(groups["run"])
-        names = (
-            [f"mode_{i}" for i in range(len(run.modes))] if len(run.modes) > 1 else ["posterior"]
-        )
-        return cls(
-            problem,
-            Settings(**about["settings"]),
-            run,
-            about["log"],
-            [groups[name] for name in names],
-            [groups[f"negligible_{i}"] for i in range(len(run.negligible))],
-            groups["trial_stats"].to_dataframe().reset_index(drop=True),
-            about["versions"],
-        )
+        groups, about = contents.groups, contents.about
+        run: Run | None
+        if contents.version == 1:
+            run = version1.run(groups["run"], problem)
+            draws, device = version1.draws(groups, problem, run), None
+        else:
+            run = sampler_state.decode(groups.get("sampler"))
+            draws, device = fits.decode_draws(groups, about), about["device"]
+        stats = groups["trial_stats"].to_dataframe().reset_index(drop=True)
+        settings = Settings(**about["settings"])
+        return cls(problem, settings, draws, stats, about["log"], device, run, about["versions"])
 
     def write(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write ``fit.nc``, the verdict and the tables into a folder, as ``rtmpt fit`` does."""

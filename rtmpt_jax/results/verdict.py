@@ -6,10 +6,12 @@ import pandas as pd
 from rtmpt_jax.catalogue import is_spread
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.errors import listing
-from rtmpt_jax.results.diagnostics import LEAST_ESS, MOST_R_HAT, MOST_R_HAT_ELSEWHERE
+from rtmpt_jax.results.diagnostics import LEAST_ESS, MOST_R_HAT
+from rtmpt_jax.results.draws import Draws, Outcome
 from rtmpt_jax.results.tables import show
-from rtmpt_jax.samplers.modes import CHAINS, LEAST_MASS
-from rtmpt_jax.samplers.run import Run
+from rtmpt_jax.samplers.chain import CHAINS
+from rtmpt_jax.samplers.convergence import MOST_R_HAT_ELSEWHERE
+from rtmpt_jax.samplers.modes import LEAST_MASS
 
 _MANY_DIVERGENCES = 0.02
 _DOMINANT = 2.0  # in the variance of one log-likelihood; an ordinary trial has under 0.5
@@ -20,14 +22,14 @@ def _worst(table: pd.DataFrame, column: str) -> tuple[float, str]:
     return row[column], " ".join(row[: table.columns.get_loc("median")])
 
 
-def shortfalls(tables: dict[str, pd.DataFrame], run: Run) -> list[str]:
+def shortfalls(tables: dict[str, pd.DataFrame], outcome: Outcome) -> list[str]:
     """Each way in which the fit has not converged."""
     found = []
-    if run.stuck:
+    if outcome.stuck:
         found.append("a chain hardly moves")
-    if run.hopeless:
+    if outcome.hopeless:
         found.append("the chains sit in different places, so sampling was given up early")
-    if run.crossed:
+    if outcome.crossed:
         found.append("chains have crossed between modes, so the modes' weights do not hold")
     ess, name = _worst(tables["population"], "ess_bulk")
     if ess < LEAST_ESS:
@@ -40,22 +42,23 @@ def shortfalls(tables: dict[str, pd.DataFrame], run: Run) -> list[str]:
     return found
 
 
-def convergence(tables: dict[str, pd.DataFrame], run: Run) -> str:
-    if problems := shortfalls(tables, run):
+def convergence(tables: dict[str, pd.DataFrame], draws: Draws, device: str | None) -> str:
+    outcome, where = draws.outcome, f" on {device}" if device else ""
+    if problems := shortfalls(tables, outcome):
         advice = (
             "More iterations are unlikely to help: look for extreme times, or simplify the model."
-            if run.hopeless
+            if outcome.hopeless
             else "Continue with `rtmpt extend DIR` or `fit.extend()`."
         )
         return (
-            f"NOT CONVERGED after {run.iterations:,} iterations: {'; '.join(problems)}. Do not "
-            f"report these estimates. {advice}"
+            f"NOT CONVERGED after {outcome.iterations:,} iterations{where}: {'; '.join(problems)}. "
+            f"Do not report these estimates. {advice}"
         )
     population = tables["population"]
     return (
         f"Converged: R-hat at most {population['r_hat'].max():.3f} and bulk ESS at least "
         f"{int(population['ess_bulk'].min())} for population means and SDs, "
-        f"from {CHAINS} chains of {run.length:,} draws."
+        f"from {CHAINS} chains of {draws.length:,} draws{where}."
     )
 
 
@@ -96,9 +99,9 @@ def about_modes(modes: pd.DataFrame) -> list[str]:
     return lines
 
 
-def about_divergences(run: Run) -> list[str]:
-    count = run.divergences
-    share = count / (len(run.modes) * CHAINS * run.length * run.thin)
+def about_divergences(draws: Draws) -> list[str]:
+    count = draws.divergences
+    share = count / (len(draws.modes) * CHAINS * draws.length * draws.outcome.thin)
     if not count:
         return []
     advice = " That many can hide part of the posterior: try another seed, or firmer priors."

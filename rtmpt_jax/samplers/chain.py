@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from rtmpt_jax.family import Position, Scalar
+from rtmpt_jax.devices.pools import Held
+from rtmpt_jax.family import Family, Position, Scalar
 from rtmpt_jax.samplers.jumps import Jumps
-from rtmpt_jax.samplers.metric import Metric
 
+CHAINS = 4
 CHUNK = 50  # draws
 
 
@@ -21,23 +23,55 @@ class Chain(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    metric: Metric
-    step_size: Scalar
-    duration: Scalar
-    """The mean length of a trajectory, in the metric's units."""
+    """One for the four chains of a mode."""
+
+    metric: Held
+    """A `Metric`."""
+    step_size: float | Scalar
+    steps: float
+    """The mean number of leapfrog steps in a trajectory."""
     jumps: Jumps | None = None
 
 
-class Draws(NamedTuple):
-    position: Float[Array, "*draw coordinate"]
+class Statistics(NamedTuple):
+    """What the host is told about each draw."""
+
+    means: Float[Array, "*draw mean"]
+    """The position's population means, by which modes are told apart."""
     acceptance: Float[Array, "*draw"]
     divergences: Int[Array, "*draw"]
     steps: Int[Array, "*draw"]
     """Leapfrog steps or Gibbs sweeps since the last draw."""
 
 
-Sampler = Callable[..., tuple[Chain, Draws, Scalar]]
-"""(family, key, chain, tuning, thin, adapt, data) -> the chain, `CHUNK` draws, the step size.
+class Chunk(NamedTuple):
+    """`CHUNK` draws of each of `CHAINS` chains."""
+
+    positions: Held
+    statistics: Statistics
+
+
+class Advanced(NamedTuple):
+    """One chain after a chunk. The first two parts stay on the device."""
+
+    chain: Chain
+    positions: Float[Array, "draw coordinate"]
+    statistics: Statistics
+    step_size: Scalar
+
+    @classmethod
+    def always_moving(
+        cls, family: Family, chain: Chain, positions: Array, steps: Any, step_size: Any
+    ) -> "Advanced":
+        """For draws that were made without an accept step."""
+        positions, none = positions.astype(jnp.float32), jnp.zeros(CHUNK, jnp.int32)
+        means, made = positions[:, : family.dimensions.means], (none + steps).astype(jnp.int32)
+        statistics = Statistics(means, jnp.ones(CHUNK), none, made)
+        return cls(chain, positions, statistics, jnp.asarray(step_size, float))
+
+
+Sampler = Callable[..., Advanced]
+"""(family, key, chain, tuning, thin, adapt, data) -> `Advanced`.
 
 It makes ``thin`` iterations for each draw, and adapts its step size at the rate ``adapt``.
 """

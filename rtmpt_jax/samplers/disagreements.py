@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from rtmpt_jax.family import Data, Jumping, Position
-from rtmpt_jax.samplers.chain import CHUNK
-from rtmpt_jax.samplers.engine import Engine, History, spaced
+from rtmpt_jax.devices.calls import Each, Work
+from rtmpt_jax.family import Data, Jumping
+from rtmpt_jax.samplers.engine import Engine
+from rtmpt_jax.samplers.explorers import Explorer, histories, history
 from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.search import ascend, representatives
+from rtmpt_kernels.fusion import each
 
 MOST_JUMPS = 16
 _URGENT = 13
@@ -39,20 +40,25 @@ class Disagreement(NamedTuple):
     sides: Float[np.ndarray, "side 2 block"]
 
 
-def view(family: Jumping, draws: History, data: Data) -> View:
-    people = jax.lax.map(lambda draw: family.people(draw.astype(float), data), draws)
+def view(family: Jumping, draws: Float[Array, "draw coordinate"], data: Data) -> View:
+    people = each(lambda draw: family.people(draw.astype(float), data), draws)
     return jnp.stack([people.mean(0), people.std(0) + 1e-6])
 
 
 def refine(
-    family: Jumping, key: PRNGKeyArray, rough: View, position: Position, crowd: Crowd, data: Data
+    family: Jumping,
+    key: PRNGKeyArray,
+    rough: View,
+    positions: Float[Array, "1 coordinate"],
+    crowd: Crowd,
+    data: Data,
 ) -> View:
     """The nearest mode of each person alone. A rough view has the population's noise in it."""
     mean, sd = (jnp.asarray(x, jnp.float32)[:, None] for x in crowd)
     first = jnp.stack([(rough[0] - mean) / sd, jnp.log(rough[1] / sd)]).astype(jnp.float32)
 
     def force(z: Float[Array, "block person"]) -> Float[Array, "block person"]:
-        return sd * family.people_force(mean + sd * z, position, data) - z
+        return sd * family.people_force(mean + sd * z, positions[0], data) - z
 
     z, log_sd = ascend(key, force, first, _STEPS).astype(float)
     return jnp.stack([mean + sd * z, sd * jnp.exp(log_sd)])
@@ -63,10 +69,14 @@ def disagreements(views: Views, apart: float) -> list[Disagreement]:
 
     Views are distinct if some parameter's means lie ``apart`` times the sum of its SDs apart.
     """
-    mean, sd = views[:, 0], views[:, 1]
-    difference = mean[:, None] - mean
-    shared = np.median(difference, axis=-1, keepdims=True)  # that is about the population
-    gap = (np.minimum(abs(difference), abs(difference - shared)) / (sd[:, None] + sd)).max(2)
+    mean, sd = views[:, 0].astype(np.float32), views[:, 1].astype(np.float32)
+    first, second = np.triu_indices(len(views), 1)
+    difference = mean[first] - mean[second]
+    middle = np.sort(difference)[..., [(mean.shape[-1] - 1) // 2, mean.shape[-1] // 2]]
+    shared = middle.mean(-1, keepdims=True)  # the median person's is about the population
+    least = np.minimum(abs(difference), abs(difference - shared))
+    gap = np.zeros((len(views), len(views), mean.shape[-1]))
+    gap[first, second] = gap[second, first] = (least / (sd[first] + sd[second])).max(1)
     found = []
     for person in np.flatnonzero((gap > apart).any((0, 1))).tolist():
         distinct = representatives(gap[..., person] > apart)
@@ -101,25 +111,26 @@ def as_jumps(found: list[Disagreement], crowd: Crowd, known: Jumps | None, urgen
 
 def find_jumps(
     engine: Engine,
-    histories: Sequence[History],
+    explorers: Sequence[Explorer],
     apart: float,
     known: Jumps | None = None,
     urgent: bool = False,
-) -> Jumps | None:
+) -> Work[Jumps | None]:
     """None if the family's people cannot have modes of their own."""
-    family, data = engine.family, engine.data
-    if not isinstance(family, Jumping):
+    if not isinstance(engine.family, Jumping):
         return None
-    lanes = [(spaced(history, CHUNK), data) for history in histories]
-    views = np.array(engine.device.map(view, family, lanes))
+    calls = [engine.call(view, Each(four)) for four in histories(explorers)]
+    views = np.concatenate((yield calls))[: len(explorers)]
     variance = (views[:, 0].var(2) + (views[:, 1] ** 2).mean(2)).mean(0)
     crowd = Crowd(views[:, 0].mean((0, 2)), np.sqrt(_WIDENING * variance))
     if found := disagreements(views, apart):
         people = {row.person for row in found}
-        involved = sorted({history for row in found for history in row.histories})
-        key = engine.keys(1)[0]  # one for all, so that their noise cancels in a jump
-        starts = [(key, views[i], histories[i][-1], crowd, data) for i in involved]
-        views = np.array(engine.device.map(refine, family, starts))
+        involved = sorted({number for row in found for number in row.histories})
+        (key,) = engine.keys(1)  # one for all, so that their noise cancels in a jump
+        calls = [
+            engine.call(refine, key, views[i], history([explorers[i]], 1), crowd) for i in involved
+        ]
+        views = np.array((yield calls))
         refined = [row for row in disagreements(views, _MODES_APART) if row.person in people]
         # Refining can slide out of a shallow mode that still slows a chain.
         lost = people - {row.person for row in refined}

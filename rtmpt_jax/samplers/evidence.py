@@ -22,8 +22,8 @@ from rtmpt_jax.samplers.chain import Tuning
 from rtmpt_jax.samplers.metric import Metric
 from rtmpt_kernels.fusion import stored
 
-_DURATION = 2.0
-_MOST_STEPS = 40
+DURATION = 2.0
+MOST_STEPS = 40
 _FIRST_HEAT = 0.2  # below this the heat moves evenly
 _LEAST_EFFECTIVE_SHARE = 0.06
 _BATCHES = 8
@@ -34,6 +34,9 @@ class Evidence(NamedTuple):
 
     estimate: float
     error: float
+
+    def relative_to(self, other: "Evidence") -> "Evidence":
+        return Evidence(self.estimate - other.estimate, float(np.hypot(self.error, other.error)))
 
 
 class Bridge(NamedTuple):
@@ -94,7 +97,7 @@ def anneal(
     """One run's estimate of the log mass at ``top``. Downward, it starts at the round ``draw``."""
     metric, size = tuning.metric, len(draw)
     start_key, key = jax.random.split(key)
-    steps = jnp.ceil(jnp.minimum(_DURATION / tuning.step_size, _MOST_STEPS)).astype(int)
+    steps = jnp.ceil(jnp.minimum(DURATION / tuning.step_size, MOST_STEPS)).astype(int)
 
     def heat(stage: Array) -> Scalar:
         """The posterior's share. It moves evenly in log odds, slowest where weights vary most."""
@@ -127,5 +130,6 @@ def anneal(
         return white, log_ratio, estimate + jnp.abs(heat(stage + 1) - share) * log_ratio
 
     start = jnp.where(upward, jax.random.normal(start_key, (size,)), draw)
-    _, _, estimate = jax.lax.fori_loop(0, stages, move, (start, 0.0, 0.0))
+    with jax.named_scope("stages"):
+        _, _, estimate = jax.lax.fori_loop(0, stages, move, (start, 0.0, 0.0))
     return estimate

@@ -1,27 +1,30 @@
 """Hamiltonian Monte Carlo with a cheap force and an exact accept step.
 
-Trajectories have a random length about a tuned mean, so that chains stay in step under vmap and
-need the exact density only at their end. The leapfrog runs in float32 on the displacement from
-the current point.
+Trajectories need the exact density only at their end. Their lengths vary about a tuned mean, in a
+fixed order that all chains share, so that a batch keeps in step. The leapfrog runs in float32 on
+the displacement from the current point.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from blackjax.mcmc.integrators import IntegratorState, velocity_verlet
 from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.family import Data, Family, Jumping, Position, Scalar
 from rtmpt_jax.samplers import jumps
-from rtmpt_jax.samplers.chain import CHUNK, Chain, Draws, Tuning
+from rtmpt_jax.samplers.chain import CHUNK, Advanced, Chain, Statistics, Tuning
 from rtmpt_jax.samplers.metric import Metric
-from rtmpt_kernels.fusion import stored
+from rtmpt_kernels.fusion import materialized
+from rtmpt_kernels.lockstep import longest
 
 MAX_STEPS = 1000
 _TARGET_ACCEPTANCE = 0.8
 _DIVERGENCE = 1000.0
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval evenly
 
 
 def _kinetic_energy(momentum: Position) -> Scalar:
@@ -35,8 +38,8 @@ def white_force(
     low = origin.astype(jnp.float32)
 
     def force(displacement: Position) -> Position:
-        position = stored(low + metric.colour(displacement))
-        return metric.pull_back(stored(family.force(position, data)))
+        position = materialized(low + metric.colour(displacement))
+        return metric.pull_back(materialized(family.force(position, data)))
 
     return force
 
@@ -53,55 +56,70 @@ def trajectory(
     A trajectory that blew up has infinite gain and no displacement, so that no time is spent on
     the density of wild parameters. The test for that is the same in both directions of time.
     """
+    step_size = jnp.asarray(step_size, jnp.float32)
 
-    @jax.custom_vjp
-    def potential(displacement: Position) -> Scalar:
-        return jnp.float32(0)
+    def leapfrog(i: Array, state: tuple[Position, Position]) -> tuple[Position, Position]:
+        """The first and last kicks are halves. After them the chain waits for the batch."""
+        displacement, momentum = state
+        kick = jnp.where((i == 0) | (i == steps), step_size / 2, step_size)
+        momentum = jnp.where(i <= steps, momentum + kick * force(displacement), momentum)
+        return displacement + jnp.where(i < steps, step_size, 0) * momentum, momentum
 
-    potential.defvjp(lambda y: (jnp.float32(0), force(y)), lambda kept, _: (kept,))
-    leapfrog = velocity_verlet(potential, _kinetic_energy)
-    momentum = jax.random.normal(key, (size,), jnp.float32)
-    zero = jnp.zeros_like(momentum)
-    # A first step of size 0 finds the starting force, without a second copy of its code.
-    end = jax.lax.fori_loop(
-        0,
-        steps + 1,
-        lambda i, state: leapfrog(state, jnp.where(i > 0, step_size, 0).astype(jnp.float32)),
-        IntegratorState(zero, momentum, jnp.float32(0), zero),
-    )
-    gain = _kinetic_energy(end.momentum.astype(float)) - _kinetic_energy(momentum.astype(float))
-    sound = (jnp.abs(gain) < _DIVERGENCE + size) & jnp.isfinite(end.position).all()
-    return jnp.where(sound, end.position, 0).astype(float), jnp.where(sound, gain, jnp.inf)
+    first = jax.random.normal(key, (size,), jnp.float32)
+    with jax.named_scope("leapfrog"):
+        start = 0 * first, first  # batched from the start, which spares vmap a second pass
+        displacement, last = jax.lax.fori_loop(0, longest(steps) + 1, leapfrog, start)
+    gain = _kinetic_energy(last.astype(float)) - _kinetic_energy(first.astype(float))
+    sound = (jnp.abs(gain) < _DIVERGENCE + size) & jnp.isfinite(displacement).all()
+    return jnp.where(sound, displacement, 0).astype(float), jnp.where(sound, gain, jnp.inf)
+
+
+def length_jitter(iteration: Int[Array, "*iteration"]) -> Float[Array, "*iteration"]:
+    """A trajectory's length as a share of the mean, from a half to one and a half."""
+    return 0.5 + (iteration + 1) * _GOLDEN % 1
+
+
+class Transition(NamedTuple):
+    acceptance: Scalar
+    diverged: Bool[Array, ""]
+    steps: Int[Array, ""]
 
 
 def step(
-    family: Family, key: PRNGKeyArray, chain: Chain, tuning: Tuning, data: Data
-) -> tuple[Chain, tuple[Scalar, Bool[Array, ""], Int[Array, ""]]]:
-    """A trajectory, perhaps a jump, and interweaving; the acceptance, divergence and step count."""
+    family: Family,
+    key: PRNGKeyArray,
+    chain: Chain,
+    tuning: Tuning,
+    iteration: Int[Array, ""],
+    data: Data,
+) -> tuple[Chain, Transition]:
+    """A trajectory, perhaps a jump, and interweaving."""
     jitter_key, momentum_key, accept_key, gibbs_key, jump_key = jax.random.split(key, 5)
-    length, scale = jax.random.uniform(jitter_key, (2,))
-    steps = jnp.minimum(tuning.duration / tuning.step_size, MAX_STEPS) * (0.5 + length)
-    steps = jnp.ceil(steps).astype(jnp.int32)
+    steps = jnp.ceil(tuning.steps * length_jitter(iteration)).astype(jnp.int32)
+    scale = 0.4 + 0.8 * jnp.sqrt(jax.random.uniform(jitter_key))  # small steps leave narrow places
     displacement, gain = trajectory(
         momentum_key,
         white_force(family, tuning.metric, chain.position, data),
         len(chain.position),
-        tuning.step_size * (0.4 + 0.8 * jnp.sqrt(scale)),  # small steps get out of narrow places
+        tuning.step_size * scale,
         steps,
     )
-    position = stored(chain.position + tuning.metric.colour(displacement))
+    position = materialized(chain.position + tuning.metric.colour(displacement))
     proposal = Chain(position, family.log_density(position, data))
     surplus = safe_energy_diff(-chain.log_density, gain - proposal.log_density)
     chain, (_, acceptance, _) = static_binomial_sampling(accept_key, surplus, chain, proposal)
     if tuning.jumps is not None and isinstance(family, Jumping):
-        chain = Chain(*jumps.attempt(family, jump_key, *chain[:2], tuning.jumps, data))
+        here, due = (chain.position, chain.log_density), jumps.is_due(tuning.jumps, iteration)
+        offer = partial(jumps.attempt, family, jump_key, *here, tuning.jumps, due, data)
+        with jax.named_scope("jump"):
+            chain = Chain(*jax.lax.cond(longest(due), offer, lambda: here))
 
     position, change = family.interweave(gibbs_key, chain.position, data)
     sound = jnp.isfinite(change)
     chain = Chain(
         jnp.where(sound, position, chain.position), chain.log_density + jnp.where(sound, change, 0)
     )
-    return chain, (acceptance, surplus < -_DIVERGENCE, steps)
+    return chain, Transition(acceptance, surplus < -_DIVERGENCE, steps)
 
 
 def advance(
@@ -112,22 +130,29 @@ def advance(
     thin: Int[Array, ""],
     adapt: Scalar,
     data: Data,
-) -> tuple[Chain, Draws, Scalar]:
+) -> Advanced:
     """A `Sampler`. The step size adapts by Robbins-Monro, which settles within one chunk."""
 
-    def draw(carry: tuple[Chain, Scalar], index: Array) -> tuple[tuple[Chain, Scalar], Draws]:
-        def iterate(i: Array, inner: tuple[Chain, Scalar, Array]) -> tuple[Chain, Scalar, Array]:
-            chain, step_size, sums = inner
-            own_key = jax.random.fold_in(key, index * thin + i)
-            chain, info = step(family, own_key, chain, tuning._replace(step_size=step_size), data)
-            step_size *= jnp.exp(adapt * (info[0] - _TARGET_ACCEPTANCE) / jnp.sqrt(index + 2.0))
-            return chain, step_size, sums + jnp.array(info)
+    def iterate(iteration: Array, carry: tuple[Chain, Scalar, Array, Array]) -> tuple:
+        (chain, step_size, positions, sums), draw = carry, iteration // thin
+        own_key, now = jax.random.fold_in(key, iteration), tuning._replace(step_size=step_size)
+        chain, made = step(family, own_key, chain, now, iteration, data)
+        step_size *= jnp.exp(adapt * (made.acceptance - _TARGET_ACCEPTANCE) / jnp.sqrt(draw + 2.0))
+        position = chain.position.astype(jnp.float32)
+        positions = jax.lax.dynamic_update_index_in_dim(positions, position, draw, 0)
+        sums += (jnp.arange(CHUNK) == draw) * jnp.array(made)[:, None]
+        return chain, step_size, positions, sums
 
-        chain, step_size, sums = jax.lax.fori_loop(0, thin, iterate, (*carry, jnp.zeros(3)))
-        counts = sums[1:].astype(jnp.int32)
-        return (chain, step_size), Draws(
-            chain.position.astype(jnp.float32), sums[0] / thin, *counts
-        )
-
-    (chain, step_size), draws = jax.lax.scan(draw, (chain, tuning.step_size), jnp.arange(CHUNK))
-    return chain, draws, step_size
+    zero = 0.0 * jax.random.uniform(key)  # as in `trajectory`
+    positions = jnp.tile(chain.position.astype(jnp.float32), (CHUNK, 1))
+    start = chain, tuning.step_size + zero, positions, jnp.full((3, CHUNK), zero)
+    with jax.named_scope("iterations"):
+        chain, step_size, positions, sums = jax.lax.fori_loop(0, CHUNK * thin, iterate, start)
+    accepted, divergences, steps = sums
+    statistics = Statistics(
+        positions[:, : family.dimensions.means],
+        accepted / thin,
+        divergences.astype(jnp.int32),
+        steps.astype(jnp.int32),
+    )
+    return Advanced(chain, positions, statistics, step_size)

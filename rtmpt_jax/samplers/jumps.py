@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
 from jax.scipy.linalg import cho_solve, solve_triangular
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.family import Data, Jumping, Position, Scalar
 from rtmpt_kernels.fusion import each
 
-_LEAST_WAIT = 4  # iterations between two offers of one jump, on average
+CYCLE = 4  # iterations; each jump adds one offer to them, until every iteration has one
 
 
 class Jumps(NamedTuple):
@@ -61,23 +61,26 @@ def _propose(
     return jnp.where(sound, proposal, position), correction
 
 
+def is_due(jumps: Jumps, iteration: Int[Array, ""]) -> Bool[Array, ""]:
+    """Offers fall on the same iterations in all chains, so that a batch can skip the others."""
+    return iteration % CYCLE < jumps.used
+
+
 def attempt(
     family: Jumping,
     key: PRNGKeyArray,
     position: Position,
     log_density: Scalar,
     jumps: Jumps,
+    due: Bool[Array, ""],
     data: Data,
 ) -> tuple[Position, Scalar]:
-    """Perhaps offer one of the jumps, and perhaps take it. Each offer costs one exact density."""
+    """If it is due, offer one of the jumps, and perhaps take it. That costs one exact density."""
     pick_key, key, accept_key = jax.random.split(key, 3)
-    pick = jax.random.randint(pick_key, (), 0, jnp.maximum(jumps.used, _LEAST_WAIT))
-
-    def offer() -> tuple[Position, Scalar]:
-        jump = tuple(jnp.asarray(x)[pick] for x in jumps[1:])
-        moved, correction = _propose(family, key, position, jump, data)
-        new = moved, family.log_density(moved, data)
-        surplus = safe_energy_diff(-log_density, -correction - new[1])
-        return static_binomial_sampling(accept_key, surplus, (position, log_density), new)[0]
-
-    return jax.lax.cond(pick < jumps.used, offer, lambda: (position, log_density))
+    pick = jax.random.randint(pick_key, (), 0, jumps.used)
+    jump = tuple(jnp.asarray(x)[pick] for x in jumps[1:])
+    moved, correction = _propose(family, key, position, jump, data)
+    moved, correction = jnp.where(due, moved, position), jnp.where(due, correction, -jnp.inf)
+    new = moved, family.log_density(moved, data)
+    surplus = safe_energy_diff(-log_density, -correction - new[1])
+    return static_binomial_sampling(accept_key, surplus, (position, log_density), new)[0]

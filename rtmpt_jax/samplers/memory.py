@@ -3,11 +3,13 @@
 import jax
 import psutil
 
+from rtmpt_jax.devices.choice import device_bytes
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.family import Family
+from rtmpt_jax.samplers.chain import CHAINS, CHUNK
 from rtmpt_jax.samplers.metric import METRIC_DRAWS
-from rtmpt_jax.samplers.modes import CHAINS, STARTS
 from rtmpt_jax.samplers.run import MOST_DRAWS
+from rtmpt_jax.samplers.warmup import STARTS
 
 _BASE = 700e6  # Python, JAX and the compiler
 
@@ -22,17 +24,19 @@ def sampling_bytes(family: Family) -> int:
     return draws + metrics + CHAINS * (estimating + family.working_bytes)
 
 
-def device_bytes(device: jax.Device) -> int:
-    stats = device.memory_stats()
-    return stats["bytes_limit"] if stats else psutil.virtual_memory().total
+def resident_bytes(family: Family, draws: int) -> int:
+    """What a fit of this many draws a chain keeps on a GPU between steps, besides its data."""
+    sizes = family.dimensions
+    positions = 4 * sizes.size * (STARTS * CHUNK + CHAINS * (3 * CHUNK + draws))
+    return positions + 3 * 4 * (sizes.joint + sizes.block) * (sizes.size - sizes.loose)
 
 
-def require_memory(family: Family, reported: int) -> None:
+def require_memory(family: Family, reported: int, device: jax.Device) -> None:
     """``reported`` is the number of values that the posterior keeps for each draw."""
-    sampling, kept = sampling_bytes(family), 2 * 8 * CHAINS * MOST_DRAWS * reported
+    sampling, kept = sampling_bytes(family), 3 * 8 * CHAINS * MOST_DRAWS * reported
     for needed, there, where in [
         (_BASE + sampling + kept, psutil.virtual_memory().total, "machine"),
-        (sampling, device_bytes(jax.local_devices()[0]), "device"),
+        (sampling, device_bytes(device), "device"),
     ]:
         if needed > there:
             sizes = family.dimensions

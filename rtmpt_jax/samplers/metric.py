@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from rtmpt_jax.family import Data, Family, Position, Scalar
-from rtmpt_kernels.fusion import each, stored, total
+from rtmpt_kernels.fusion import each, joined, materialized, matrix_vector, stored, total
 
 METRIC_DRAWS = 320
 _DIFFERENCE = 0.01
@@ -28,8 +28,6 @@ class Metric(NamedTuple):
     blocks: Float[Array, "block block person"]
     """Symmetric."""
     log_volume: Scalar
-    widest: Scalar
-    """The largest posterior SD that remains among the joint coordinates."""
 
     def _parts(self, vector: Position) -> list[Array]:
         size = self.joint.shape[1]
@@ -42,14 +40,14 @@ class Metric(NamedTuple):
     def colour(self, white: Position) -> Position:
         """A displacement in round coordinates, as a displacement of the position."""
         head, loose, person = self._parts(white)
-        head, following = jnp.split(self.joint @ head, [len(head)])
+        head, following = jnp.split(matrix_vector(self.joint, head), [len(head)])
         return jnp.concatenate([head, self.loose * loose, following + self._within_people(person)])
 
     def pull_back(self, force: Position) -> Position:
         """The transpose of `colour`."""
         head, loose, person = self._parts(force)
-        head = jnp.concatenate([head, person]) @ self.joint
-        return jnp.concatenate([head, self.loose * loose, self._within_people(person)])
+        head = joined([head, person]) @ self.joint
+        return joined([head, self.loose * loose, self._within_people(person)])
 
     def whiten(self, displacement: Position) -> Position:
         """The inverse of `colour`."""
@@ -62,7 +60,7 @@ class Metric(NamedTuple):
 
 
 def _probe(
-    family: Family, draws: Float[Array, "draw coordinate"], every: Int[Array, ""], data: Data
+    family: Family, draws: Float[Array, "draw coordinate"], probes: Int[Array, ""], data: Data
 ) -> tuple[Float[Array, "draw coordinate"], Float[Array, "direction coordinate"]]:
     """The force at each draw, and rows of the negative Hessian averaged over some of them.
 
@@ -79,21 +77,26 @@ def _probe(
         ]
     )
 
-    def at_draw(sums: Array, numbered: tuple[Array, Array]) -> tuple[Array, Array]:
-        index, draw = numbered
-        probed = index % every == 0
-        step = _DIFFERENCE * (1 - 2 * (index // every % 2))
+    directions = row_of == jnp.arange(rows)[:, None]
+    plain_turns = -(-len(draws) // rows)
 
-        def along(row: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            force = family.force(stored(draw + step * (row_of == row)), data)
-            force = jnp.where(jnp.isfinite(force), force, 0)
-            return carry[0].at[row].add(probed * force / step), force
+    def force(position: Position) -> Position:
+        value = materialized(family.force(materialized(position), data))
+        return jnp.where(jnp.isfinite(value), value, 0)
 
-        return jax.lax.fori_loop(jnp.where(probed, 0, rows), rows + 1, along, (sums, draw))
+    def turn(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Of ``rows`` forces: at the draws first, then about each probe, so it compiles once."""
+        forces, sums = carry
+        probe, own = number - plain_turns, number * rows + jnp.arange(rows)
+        place, step = probe * (len(draws) // probes), _DIFFERENCE * (1 - 2 * (probe % 2))
+        found = each(force, jnp.where(probe < 0, draws[own], draws[place] + step * directions))
+        sums += jnp.where(probe < 0, 0, (forces[place] - found) / step)
+        return forces.at[own].set(found, mode="drop"), sums
 
-    start = jnp.zeros((rows + 1, sizes.size))
-    sums, forces = jax.lax.scan(at_draw, start, (jnp.arange(len(draws)), draws))
-    return forces, (sums[-1] - sums[:-1]) / -(-len(draws) // every)
+    start = jnp.zeros_like(draws), jnp.zeros((rows, sizes.size))
+    with jax.named_scope("probes"):
+        forces, sums = jax.lax.fori_loop(0, plain_turns + probes, turn, start)
+    return forces, sums / probes
 
 
 def _compose(vectors: Array, values: Array) -> Array:
@@ -104,13 +107,16 @@ def estimate_metric(
     family: Family,
     draws: Float[Array, "draw coordinate"],
     distinct: Scalar,
-    every: Int[Array, ""],
+    probes: Int[Array, ""],
     data: Data,
-) -> Metric:
-    """From ``draws``, of which ``distinct`` differ; curvature is probed at every ``every``-th."""
+) -> tuple[Metric, Scalar]:
+    """A metric, and the largest posterior SD that it leaves among the joint coordinates.
+
+    Of the ``draws``, ``distinct`` differ, and the curvature is measured at ``probes``.
+    """
     _, _, joint, loose, block, persons, entries = family.dimensions
     draws = draws.astype(float)
-    forces, curvature = _probe(family, draws, every, data)
+    forces, curvature = _probe(family, draws, probes, data)
     by_person = curvature[:, joint + loose :].reshape(-1, block, persons)
 
     values, vectors = each(jnp.linalg.eigh, by_person[joint:].T)
@@ -138,11 +144,11 @@ def estimate_metric(
     stretch = jnp.maximum(ratio, 1) ** 0.25
     dense = jax.scipy.linalg.solve_triangular(root.T, axes * stretch)
     log_volume = jnp.log(stretch / jnp.diag(root)).sum() + jnp.log(loose_scale).sum()
-    return Metric(
+    metric = Metric(
         centre=centre,
         joint=jnp.concatenate([dense, follow @ dense]).astype(jnp.float32),
         loose=loose_scale.astype(jnp.float32),
         blocks=_compose(vectors, values**-0.5).T.astype(jnp.float32),
         log_volume=log_volume - jnp.log(values).sum() / 2,
-        widest=stretch.max(),
     )
+    return metric, stretch.max()

@@ -10,13 +10,19 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from rtmpt_jax.samplers import hmc, modes
-from rtmpt_jax.samplers.chain import CHUNK, Draws, Sampler
-from rtmpt_jax.samplers.engine import Engine, History, joined
+from rtmpt_jax.devices.calls import Work, together
+from rtmpt_jax.devices.pools import Held, fetch
+from rtmpt_jax.samplers import hmc
+from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Chunk, Sampler, Statistics
+from rtmpt_jax.samplers.convergence import Goal, judge
+from rtmpt_jax.samplers.engine import Engine, draws_at
 from rtmpt_jax.samplers.evidence import Evidence
-from rtmpt_jax.samplers.modes import CHAINS, Explorer, Mode
+from rtmpt_jax.samplers.explorers import Explorer, explorers_of, linked
+from rtmpt_jax.samplers.jumps import Jumps
+from rtmpt_jax.samplers.modes import Mode, settle, shared_out
+from rtmpt_jax.samplers.warmup import explore
 
 CHECK_EVERY = 250  # draws
 _DRAWS_PER_ESS = 6  # an easy posterior needs no more, so a modest goal gets an early check
@@ -27,30 +33,30 @@ _RETUNINGS = 2
 _HOPELESS = 1.3  # in R-hat, after the last retuning and this many iterations:
 _PATIENCE = 2000
 
-Positions = Float[Array, "chain draw coordinate"]
+
+def first_check(ess: float) -> int:
+    """The draws of each chain after which a run with this goal is first judged."""
+    likely = _DRAWS_PER_ESS * ess / CHAINS
+    return int(np.clip(CHUNK * np.ceil(likely / CHUNK), 2 * CHUNK, CHECK_EVERY))
 
 
-class Verdict(NamedTuple):
-    met: bool
-    least_ess: float
-    """Over the population parameters, as is the largest R-hat."""
-    r_hat: float
+def joined(chunks: list[Chunk]) -> Chunk:
+    """As one long chunk. They must be on the host."""
+    return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *chunks)
 
 
-class Goal(NamedTuple):
-    judge: Callable[[Positions], Verdict]
-    ess: float
-    max_iterations: int
-    """For each chain, not counting the first warm-up."""
-    least_iterations: int = 0
-    """Before these, even a hopeless run goes on."""
+def in_chunks(draws: Chunk) -> list[Chunk]:
+    """The inverse of `joined`."""
+    return [
+        jax.tree.map(lambda x, first=first: x[:, first : first + CHUNK], draws)
+        for first in range(0, draws.positions.shape[1], CHUNK)
+    ]
 
 
 class Run(NamedTuple):
     modes: list[Mode]
-    chunks: list[list[Draws]]
-    """For each mode, pieces with leading axes (chain, draw). Modes advance in step."""
-    negligible: list[tuple[Evidence, Float[Array, " coordinate"]]]
+    """They advance in step."""
+    negligible: list[tuple[Evidence, Float[np.ndarray, " coordinate"]]]
     """The log mass, relative to the heaviest mode, and the centre of each mode left out."""
     calls: int
     first_check: int = CHECK_EVERY
@@ -65,25 +71,20 @@ class Run(NamedTuple):
 
     @property
     def length(self) -> int:
-        return sum(piece.steps.shape[1] for piece in self.chunks[0])
+        return CHUNK * len(self.modes[0].chunks)
 
-    def draws(self, mode: int) -> Draws:
-        return joined(self.chunks[mode], axis=1)
-
-    def pooled(self, count: int | None = None) -> list[History]:
-        """Evenly spaced draws from each mode, shared out by mass. By default as many as one has."""
-        shares = np.cumsum(modes.masses([mode.evidence for mode in self.modes]))
-        ends = np.round(shares * (count or CHAINS * self.length))
-        parts = []
-        for mode, own in enumerate(np.diff(ends, prepend=0).astype(int)):
-            draws = self.draws(mode).position
-            flat = draws.reshape(-1, draws.shape[-1])
-            parts.append(flat[np.linspace(0, len(flat) - 1, own).round().astype(int)])
-        return parts
+    def pooled(self, count: int) -> Held:
+        """Evenly spaced positions from each mode, shared out by mass."""
+        picks = shared_out([mode.evidence for mode in self.modes], self.length, count)
+        chain, draw = map(np.concatenate, zip(*picks, strict=True))
+        mode = np.repeat(np.arange(len(picks)), [len(own) for own, _ in picks])
+        chunks = [chunk for own in self.modes for chunk in own.chunks]
+        return draws_at(chunks, mode * len(self.modes[0].chunks), chain, draw)
 
     @property
     def divergences(self) -> int:
-        return sum(int(piece.divergences.sum()) for pieces in self.chunks for piece in pieces)
+        chunks = [chunk for mode in self.modes for chunk in mode.chunks]
+        return sum(int(chunk.statistics.divergences.sum()) for chunk in chunks)
 
     @property
     def check_every(self) -> int:
@@ -98,8 +99,8 @@ class Run(NamedTuple):
     @property
     def stuck(self) -> bool:
         """A chain that never moves would pass for perfectly mixed."""
-        rates = [joined([piece.acceptance for piece in pieces], 1) for pieces in self.chunks]
-        return any(rate.mean(1).min() < _LEAST_ACCEPTANCE for rate in rates)
+        rates = [[chunk.statistics.acceptance for chunk in mode.chunks] for mode in self.modes]
+        return bool(np.mean(rates, axis=(1, 3)).min() < _LEAST_ACCEPTANCE)
 
     @property
     def hopeless(self) -> bool:
@@ -112,14 +113,31 @@ class Run(NamedTuple):
         return self.at_check and (self.met or given_up or self.iterations >= goal.max_iterations)
 
 
-def _halved(draws: Draws) -> Draws:
-    first, second = (jax.tree.map(lambda x, i=i: x[:, i::2], draws) for i in (0, 1))
-    return Draws(
-        second.position,
+def _halved(mode: Mode) -> Mode:
+    draws = joined(fetch(mode.chunks))
+    first, second = (jax.tree.map(lambda x, i=i: x[:, i::2], draws.statistics) for i in (0, 1))
+    statistics = Statistics(
+        second.means,
         (first.acceptance + second.acceptance) / 2,
         first.divergences + second.divergences,
         first.steps + second.steps,
     )
+    return mode._replace(chunks=in_chunks(Chunk(draws.positions[:, 1::2], statistics)))
+
+
+def _explorers(modes: list[Mode]) -> list[Explorer]:
+    return [
+        explorer
+        for mode in modes
+        for explorer in explorers_of(
+            mode.chains, mode.chunks, [float(mode.tuning.step_size)] * CHAINS
+        )
+    ]
+
+
+def _crossed(modes: list[Mode]) -> bool:
+    mode = np.repeat(np.arange(len(modes)), CHAINS)
+    return len(modes) > 1 and bool((linked(_explorers(modes)) & (mode[:, None] != mode)).any())
 
 
 @dataclass
@@ -129,27 +147,19 @@ class Runner:
     goal: Goal
     report: Callable[[str], None] = lambda stage: None
 
-    def begin(self) -> Run:
-        likely = _DRAWS_PER_ESS * self.goal.ess / CHAINS
-        first_check = int(np.clip(CHUNK * np.ceil(likely / CHUNK), 2 * CHUNK, CHECK_EVERY))
-        explorers = modes.explore(self.engine, self.report)
-        return self._settled(explorers, Run([], [], [], 0, first_check))
+    def begin(self) -> Work[Run]:
+        explorers, jumps = yield from explore(self.engine, self.report)
+        run = Run([], [], 0, first_check(self.goal.ess))
+        return (yield from self._settled(explorers, jumps, run))
 
-    def _settled(self, explorers: list[Explorer], run: Run) -> Run:
-        kept, dropped = modes.settle(self.engine, explorers, run.retunings, self.report)
+    def _settled(self, explorers: list[Explorer], jumps: Jumps | None, run: Run) -> Work[Run]:
+        kept, dropped = yield from settle(self.engine, explorers, jumps, run.retunings, self.report)
         best = kept[0].evidence
         negligible = [
-            (
-                Evidence(
-                    m.evidence.estimate - best.estimate, np.hypot(m.evidence.error, best.error)
-                ),
-                m.tuning.metric.centre,
-            )
-            for m in dropped
+            (mode.evidence.relative_to(best), fetch(mode.tuning.metric).centre) for mode in dropped
         ]
         return run._replace(
             modes=kept,
-            chunks=[[] for _ in kept],
             negligible=run.negligible + negligible,
             calls=self.engine.calls,
             thin=1,
@@ -158,28 +168,28 @@ class Runner:
             crossed=False,
         )
 
-    def proceed(self, run: Run) -> Run:
+    def proceed(self, run: Run) -> Work[Run]:
         """Draw one more chunk, after mending or thinning if the last check called for it."""
         self.engine.calls = run.calls
         if run.at_check:
-            run = self._mended(run)
-        chains = [chain for mode in run.modes for chain in mode.chains]
-        tunings = [mode.tuning for mode in run.modes for _ in mode.chains]
-        chains, draws, _ = self.engine.advance(self.sampler, chains, tunings, run.thin)
-        own = [slice(i * CHAINS, (i + 1) * CHAINS) for i in range(len(run.modes))]
-        rows = [jax.tree.map(lambda x: x[None], part) for part in draws]
-        run = run._replace(
-            modes=[mode._replace(chains=chains[i]) for mode, i in zip(run.modes, own, strict=True)],
-            chunks=[[*old, joined(rows[i])] for old, i in zip(run.chunks, own, strict=True)],
-            calls=self.engine.calls,
-            iterations=run.iterations + CHUNK * run.thin,
-            met=False,
-        )
-        return self.checked(run) if run.at_check else run
+            run = yield from self._mended(run)
+        results = yield [
+            self.engine.advance(self.sampler, mode.chains, mode.tuning, run.thin)
+            for mode in run.modes
+        ]
+        modes = [
+            mode._replace(chains=chains, chunks=[*mode.chunks, Chunk(positions, statistics)])
+            for mode, (chains, positions, statistics, _) in zip(run.modes, results, strict=True)
+        ]
+        iterations = run.iterations + CHUNK * run.thin
+        run = run._replace(modes=modes, calls=self.engine.calls, iterations=iterations, met=False)
+        return (yield from self.checked(run)) if run.at_check else run
 
-    def checked(self, run: Run) -> Run:
-        verdicts = [self.goal.judge(run.draws(i).position) for i in range(len(run.modes))]
-        crossed = self._crossed(run)
+    def checked(self, run: Run) -> Work[Run]:
+        verdicts = yield from together(
+            [judge(self.engine, self.goal, mode.chunks) for mode in run.modes]
+        )
+        crossed = _crossed(run.modes)
         return run._replace(
             met=all(verdict.met for verdict in verdicts) and not (crossed or run.stuck),
             least_ess=min(verdict.least_ess for verdict in verdicts),
@@ -187,14 +197,7 @@ class Runner:
             crossed=crossed,
         )
 
-    def _crossed(self, run: Run) -> bool:
-        if len(run.modes) == 1:
-            return False
-        histories = [h for i in range(len(run.modes)) for h in run.draws(i).position]
-        groups = modes.overlapping(self.engine, histories)
-        return any(len({chain // CHAINS for chain in group}) > 1 for group in groups)
-
-    def _mended(self, run: Run) -> Run:
+    def _mended(self, run: Run) -> Work[Run]:
         """Tune afresh if modes have met or HMC mixes poorly; thin if the store is full."""
         iterations = run.length * run.thin
         poor = (
@@ -206,15 +209,11 @@ class Runner:
         )
         if poor or run.crossed:
             self.report("Tuning again")
-            explorers = [
-                Explorer(chain, history, float(mode.tuning.step_size), mode.tuning.jumps)
-                for i, mode in enumerate(run.modes)
-                for chain, history in zip(mode.chains, run.draws(i).position, strict=True)
-            ]
-            return self._settled(explorers, run._replace(retunings=run.retunings + poor))
+            modes = [m._replace(chains=fetch(m.chains)._replace(latent=())) for m in run.modes]
+            run = run._replace(retunings=run.retunings + int(poor))
+            return (yield from self._settled(_explorers(modes), modes[0].tuning.jumps, run))
         if run.length >= MOST_DRAWS:
-            halves = [[_halved(run.draws(i))] for i in range(len(run.modes))]
-            return run._replace(chunks=halves, thin=2 * run.thin)
+            return run._replace(modes=[_halved(mode) for mode in run.modes], thin=2 * run.thin)
         return run
 
     def iterations_left(self, run: Run) -> float:
@@ -227,8 +226,8 @@ class Runner:
         budget = self.goal.max_iterations - run.iterations
         return max(min(needed - so_far, budget), next_check - so_far)
 
-    def complete(self) -> Run:
-        run = self.begin()
+    def complete(self) -> Work[Run]:
+        run = yield from self.begin()
         while not run.finished(self.goal):
-            run = self.proceed(run)
+            run = yield from self.proceed(run)
         return run

@@ -14,10 +14,11 @@ import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from rtmpt_jax.family import Data, Family
-from rtmpt_jax.samplers.chain import CHUNK
-from rtmpt_kernels.fusion import stored
+from rtmpt_jax.samplers.chain import CHUNK, Advanced, Chain
+from rtmpt_kernels.fusion import materialized, stored
 
 _STEPS = 600
+_FIRST_STEP_SIZE = 0.1
 _Gaussian = Float[Array, "2 *coordinate"]  # means and log SDs
 
 
@@ -32,20 +33,24 @@ def ascend(
     ) -> tuple[tuple[_Gaussian, optax.OptState], None]:
         gaussian, state = carry
         noise = stored(jax.random.normal(key, first.shape[1:], jnp.float32) * jnp.exp(gaussian[1]))
-        pull = stored(jnp.nan_to_num(force(stored(gaussian[0] + noise))).clip(-1e4, 1e4))
+        pull = stored(
+            jnp.nan_to_num(materialized(force(materialized(gaussian[0] + noise)))).clip(-1e4, 1e4)
+        )
         change, state = optimiser.update(-jnp.stack([pull, pull * noise + 1]), state)
         return (optax.apply_updates(gaussian, change), state), None
 
     return jax.lax.scan(update, (first, optimiser.init(first)), jax.random.split(key, steps))[0][0]
 
 
-def climb(family: Family, key: PRNGKeyArray, data: Data) -> Float[Array, "draw coordinate"]:
-    """Draws from the Gaussian that was reached from one random start."""
+def climb(family: Family, key: PRNGKeyArray, data: Data) -> Advanced:
+    """Draws from the Gaussian that was reached from one random start, and a chain at the last."""
     start_key, noise_key, draw_key = jax.random.split(key, 3)
     start = family.start(start_key, data).astype(jnp.float32)
     first = jnp.stack([start, jnp.full_like(start, -3.0)])
     mean, log_sd = ascend(noise_key, lambda position: family.force(position, data), first, _STEPS)
-    return mean + jnp.exp(log_sd) * jax.random.normal(draw_key, (CHUNK, len(start)), jnp.float32)
+    draws = mean + jnp.exp(log_sd) * jax.random.normal(draw_key, (CHUNK, len(start)), jnp.float32)
+    chain = Chain(draws[-1].astype(float), jnp.float64(-jnp.inf))
+    return Advanced.always_moving(family, chain, draws, 0, _FIRST_STEP_SIZE)
 
 
 def representatives(differ: Bool[np.ndarray, "find find"]) -> list[int]:

@@ -4,18 +4,22 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Int
 
-from rtmpt_jax.catalogue import Selection
-from rtmpt_jax.family import Data, Responses
+from rtmpt_jax.catalogue import Selection, is_spread
+from rtmpt_jax.devices.calls import Call, Common, Work, result_of
+from rtmpt_jax.devices.pools import Held
+from rtmpt_jax.family import Data, Family, Responses
 from rtmpt_jax.problem import Problem, observe
-from rtmpt_jax.samplers.device import Device, key_for, once
-from rtmpt_jax.samplers.engine import Engine, joined
-from rtmpt_jax.samplers.modes import CHAINS
-from rtmpt_jax.samplers.run import Goal, Positions, Run, Runner, Verdict
+from rtmpt_jax.samplers.chain import CHAINS, Sampler
+from rtmpt_jax.samplers.convergence import Goal
+from rtmpt_jax.samplers.engine import Engine, key_for
+from rtmpt_jax.samplers.run import Run, Runner
 from rtmpt_jax.studies import summaries
 from rtmpt_jax.studies.simulation import draw_data_set
-from rtmpt_jax.studies.spec import Spec
+from rtmpt_jax.studies.spec import Condition, Spec
 
 _ATTEMPTS = 2  # a fit that fails or spends its budget starts again, with twice the budget
 
@@ -29,76 +33,101 @@ Record = dict[str, Any]
 """Numbers and arrays about one fit."""
 
 
-def _goal(spec: Spec, engine: Engine, budget: int) -> Goal:
-    watched = getattr(engine.family.dimensions, spec.monitor)
+class Handover(NamedTuple):
+    """From the generating problem's order of trials and of categories to a fitted one's."""
 
-    def judge(positions: Positions) -> Verdict:
-        ess, r_hat = map(
-            float, once(engine.device, summaries.worst_mixing, None, positions[..., :watched])
-        )
-        return Verdict(ess >= spec.settings.ess and r_hat <= spec.settings.r_hat, ess, r_hat)
+    rows: Int[np.ndarray, " trial"]
+    categories: Int[np.ndarray, " category"]
 
-    return Goal(judge, spec.settings.ess, budget)
-
-
-def _sample(
-    spec: Spec, fitted: Problem, data: Data, device: Device, seed: Sequence[int]
-) -> tuple[Run | None, Record]:
-    run, problem = None, ""
-    for attempt in range(1, _ATTEMPTS + 1):
-        engine = Engine(fitted.family, data, device, (*seed, attempt))
-        goal = _goal(spec, engine, attempt * spec.settings.budget)
-        try:
-            run = Runner(engine, fitted.sampler(spec.settings.sampler), goal).complete()
-        except FloatingPointError as error:
-            problem = str(error)
-        if run is not None and run.met:
-            break
-    record = {"attempts": attempt, "converged": run is not None and run.met}
-    if run is None:
-        return None, record | {"problem": problem}
-    found = {"modes": len(run.modes), "light_modes": len(run.negligible)}
-    return run, record | found | {
-        "iterations": run.iterations,
-        "divergences": run.divergences,
-        "ess": run.least_ess,
-        "r_hat": run.r_hat,
-    }
+    @classmethod
+    def between(cls, source: Problem, fitted: Problem) -> "Handover":
+        rows, categories = np.argsort(source.order)[fitted.order], [0]
+        if known := getattr(fitted, "model", None):
+            theirs = getattr(source, "model", known).categories
+            categories = [known.categories.index(category) for category in theirs]
+        return cls(rows, np.array(categories))
 
 
-def _handed_over(responses: Responses, source: Problem, fitted: Problem) -> Responses:
-    """In the fitted problem's order of trials and of categories."""
-    if fitted is source:
-        return responses
-    rows = np.argsort(source.order)[fitted.order]
-    category, rt = (np.asarray(x)[rows] for x in responses)
-    if known := getattr(fitted, "model", None):
-        theirs = getattr(source, "model", known).categories
-        category = np.array([known.categories.index(c) for c in theirs])[category]
-    parts: Any = category, rt
-    return Responses(*parts)
+def _observe(family: Family, responses: Responses, handover: Handover, design: Data) -> tuple[Any]:
+    category = jnp.asarray(handover.categories)[responses.category[handover.rows]]
+    return (observe(family, design, Responses(category, responses.rt[handover.rows])),)
 
 
-def run_task(spec: Spec, task: Task, device: Device) -> list[Record]:
-    """A record for each model fitted. All random numbers follow from the seed and the task."""
-    condition, seed = spec.conditions[task.condition], (spec.settings.seed, *task)
-    source, followed = condition.source, condition.followed
-    arguments = key_for(*seed), condition.population, source.design
-    responses, truth = once(device, draw_data_set, source.family, *arguments)
-    records = []
-    for number, (name, fitted) in enumerate(condition.fitted.items()):
-        began, family = time.monotonic(), fitted.family
-        data = once(device, observe, family, fitted.design, _handed_over(responses, source, fitted))
-        run, record = _sample(spec, fitted, data, device, (*seed, number))
-        if run is not None:
-            draws = joined(run.pooled(CHAINS * run.first_check))  # one size, which compiles once
-            if spec.kind == "mimicry":
-                summary = once(device, summaries.criteria, family, draws, data)
-            else:
-                static = family, Selection.of(followed)
-                weights = followed["weight"].to_numpy() if "weight" in followed else None
-                summary = once(device, summaries.against_truth, static, draws, truth, weights, data)
-            record |= {key: np.asarray(value)[()] for key, value in summary.items()}
-        seconds = time.monotonic() - began
-        records.append({**task._asdict(), "fitted": name, "seconds": seconds} | record)
-    return records
+class _Fitting:
+    """How each data set of a condition is fitted with one model."""
+
+    def __init__(self, spec: Spec, condition: Condition, problem: Problem) -> None:
+        self.problem, self.handover = problem, Handover.between(condition.source, problem)
+        self.sampler: Sampler = problem.sampler(spec.settings.sampler)
+        rows, settings = problem.catalogue.rows("population"), spec.settings
+        if spec.monitor == "means":
+            rows = rows[~is_spread(rows["quantity"])]
+        watched, none = Selection.of(rows), Selection(())
+        self.goal = Goal(watched, none, settings.ess, settings.r_hat, settings.budget)
+        followed = condition.followed
+        self.followed = None if spec.kind == "mimicry" else Selection.of(followed)
+        self.weights = followed["weight"].to_numpy(float) if "weight" in followed else None
+
+    def _sample(self, observed: Held, seed: Sequence[int]) -> Work[tuple[Run | None, Record]]:
+        run, failure = None, ""
+        for attempt in range(1, _ATTEMPTS + 1):
+            engine = Engine(self.problem.family, self.problem.design, observed, (*seed, attempt))
+            goal = self.goal._replace(max_iterations=attempt * self.goal.max_iterations)
+            try:
+                run = yield from Runner(engine, self.sampler, goal).complete()
+            except (ArithmeticError, ValueError) as error:  # it costs only this data set
+                failure = str(error)
+            if run is not None and run.met:
+                break
+        record = {"attempts": attempt, "converged": run is not None and run.met}
+        if run is None:
+            return None, record | {"problem": failure}
+        found = {"modes": len(run.modes), "light_modes": len(run.negligible)}
+        return run, record | found | {
+            "iterations": run.iterations,
+            "divergences": run.divergences,
+            "ess": run.least_ess,
+            "r_hat": run.r_hat,
+        }
+
+    def record(self, responses: Held, truth: Held, seed: Sequence[int]) -> Work[Record]:
+        family, design = self.problem.family, self.problem.design
+        arguments = responses, Common(self.handover), Common(design)
+        (observed,) = yield from result_of(Call(_observe, family, arguments, keep=1))
+        run, record = yield from self._sample(observed, seed)
+        if run is None:
+            return record
+        engine = Engine(family, design, observed, ())
+        draws = run.pooled(CHAINS * run.first_check)  # one size, which compiles once
+        if self.followed is None:
+            call = engine.call(summaries.criteria, draws)
+        else:
+            static, weights = (family, self.followed), Common(self.weights)
+            call = engine.call(summaries.against_truth, draws, truth, weights, static=static)
+        summary = yield from result_of(call)
+        return record | {name: np.asarray(value)[()] for name, value in summary.items()}
+
+
+class DataSets:
+    """Makes the work for any task of a study."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self._fittings = [
+            {name: _Fitting(spec, condition, problem) for name, problem in condition.fitted.items()}
+            for condition in spec.conditions
+        ]
+
+    def work(self, task: Task) -> Work[list[Record]]:
+        """A record for each model fitted. All random numbers follow from the seed and the task."""
+        condition, seed = self.spec.conditions[task.condition], (self.spec.settings.seed, *task)
+        arguments = key_for(*seed), Common(condition.population), Common(condition.source.design)
+        call = Call(draw_data_set, condition.source.family, arguments, keep=2)
+        responses, truth = yield from result_of(call)
+        records = []
+        for number, (name, fitting) in enumerate(self._fittings[task.condition].items()):
+            began = time.monotonic()
+            record = yield from fitting.record(responses, truth, (*seed, number))
+            seconds = time.monotonic() - began
+            records.append({**task._asdict(), "fitted": name, "seconds": seconds} | record)
+        return records

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from rtmpt_jax.devices.choice import check_choice, chosen_devices
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, replacing
 from rtmpt_jax.progress import progress_bar
@@ -16,7 +17,7 @@ from rtmpt_jax.results.tables import show, write_csv
 from rtmpt_jax.studies import plots, tables, workers
 from rtmpt_jax.studies.dataset import Record, Task
 from rtmpt_jax.studies.spec import Spec, read_spec
-from rtmpt_jax.studies.store import Store
+from rtmpt_jax.studies.store import Store, recorded_defaults
 
 _SAVE_EVERY = 5.0  # seconds; fits that finish closer together than this share a file
 
@@ -29,7 +30,7 @@ class Study:
     """The main table first. They include fits that did not converge."""
     figures: dict[str, Figure]
     fits: pd.DataFrame
-    """A row for each fit: whether it converged, its ESS and R-hat, its modes and its time."""
+    """A row for each fit: whether it converged, its ESS and R-hat, modes, time and device."""
 
     @property
     def converged(self) -> bool:
@@ -49,7 +50,7 @@ class Study:
 
 
 def _fill(
-    spec: Spec, store: Store, batch: int | None, scheduler: str | None, progress: bool
+    spec: Spec, store: Store, hardware: workers.Hardware, scheduler: str | None, progress: bool
 ) -> None:
     done = set(store.fits()[["condition", "dataset"]].itertuples(index=False, name=None))
     everything = [Task(c, d) for d in range(spec.datasets) for c in range(len(spec.conditions))]
@@ -57,9 +58,9 @@ def _fill(
     if not tasks:
         return
     if scheduler:
-        results = workers.run_on_cluster(spec, tasks, batch, scheduler)
+        results = workers.run_on_cluster(spec, tasks, hardware, scheduler)
     else:
-        results = workers.run_locally(spec, tasks, batch)
+        results = workers.run_locally(spec, tasks, hardware)
     unsaved: list[Record] = []
     began = saved = time.monotonic()
     finished = 0
@@ -91,6 +92,7 @@ def study(
     datasets: int | None = None,
     scheduler: str | None = None,
     batch: int | None = None,
+    device: str = "auto",
     progress: bool = True,
 ) -> Study:
     """Simulate and fit many data sets: a recovery, calibration, mimicry or power study.
@@ -100,14 +102,19 @@ def study(
         out: The study's folder. Fits that are already there are not repeated.
         datasets: How many in each condition, in place of the spec's number.
         scheduler: The address of a Dask scheduler. By default all local GPUs or cores are used.
-        batch: How many data sets to vmap at once on each device. By default a GPU takes as many as
-            its memory holds, and a CPU takes one to a core.
+        batch: The most data sets that a device computes at once. By default a GPU takes up to 256,
+            as its memory allows, and a CPU takes one to a core.
+        device: "cpu" or "gpu". By default the GPUs are used if there are any.
+        progress: Whether to show a progress bar.
     """
     if batch is not None and batch < 1:
         raise InputError(f"The batch size must be at least 1, not {batch}.")
-    resolved = read_spec(spec, datasets)
+    check_choice(device)
+    if not scheduler:
+        chosen_devices(device, batched=True)  # a missing GPU is reported before a folder is made
+    resolved = read_spec(spec, datasets, recorded_defaults(out))
     store = Store(out, resolved)
-    _fill(resolved, store, batch, scheduler, progress)
+    _fill(resolved, store, workers.Hardware(device, batch), scheduler, progress)
     store.merge()
     fits = store.fits()
     estimated = fits[fits["ess"].notna()] if "ess" in fits else fits[:0]

@@ -7,6 +7,8 @@ from jax import random
 from jaxtyping import Array, PRNGKeyArray
 
 from rtmpt_jax.data.columns import MS
+from rtmpt_jax.devices.calls import once
+from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.family import Data, Family, Responses
 from rtmpt_jax.files import PathLike
@@ -17,7 +19,7 @@ from rtmpt_jax.process.problem import ProcessProblem
 from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
-from rtmpt_jax.samplers.device import key_for, local_device, once
+from rtmpt_jax.samplers.engine import key_for
 from rtmpt_jax.studies import design
 from rtmpt_jax.trees.model import Model
 
@@ -92,8 +94,8 @@ def simulate(
     table = design.design_table(chosen, people, trials, plan, truth.groups)
     problem = design.planned_problem(chosen, table, options, priors)
     arguments = key_for(Settings(seed).seed), problem.population(truth), problem.design
-    with local_device() as device:
-        responses, _ = once(device, draw_data_set, problem.family, *arguments)
+    with open_cores() as cpu:
+        responses, _ = once(cpu, draw_data_set, problem.family, *arguments)
     simulated = problem.labelled(responses)
     drawn = [name for name in ("tree", "category", "rt") if name in simulated]
     names = {"rt": parse(chosen).target} if isinstance(chosen, str) else {}

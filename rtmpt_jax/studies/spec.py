@@ -1,16 +1,12 @@
 """A study's specification, from TOML or a mapping, resolved into conditions."""
 
-import hashlib
-import json
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
-import numpy as np
 import pandas as pd
 
 from rtmpt_jax.analysis.contrasts import contrast_rows
@@ -21,6 +17,7 @@ from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.problem import Problem
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
+from rtmpt_jax.studies.defaults import Defaults, completed, priors_under
 from rtmpt_jax.studies.design import OPTIONS, design_table, planned_problem
 from rtmpt_jax.trees.builtin import BUILTIN
 from rtmpt_jax.trees.model import MAX_BYTES, Model, as_model
@@ -39,6 +36,7 @@ _KEYS = {
 class Rival(NamedTuple):
     model: Model | str
     options: dict[str, Any]
+    priors: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +44,14 @@ class Condition:
     """One way of making data sets, and the models that each is fitted with."""
 
     labels: dict[str, Any]
+    design: pd.DataFrame
+    deadline: dict[str, Any]
+    """That of the ``fitted`` models and that of the ``simulation``: in ms, a column, or None."""
+    truth: Truth | None
+    """None stands for the prior."""
     source: Problem
     population: Any
-    """None stands for the prior."""
+    """The truth, as `Family.draw` takes it."""
     fitted: dict[str, Problem]
     followed: pd.DataFrame
     """The catalogue's rows that are compared with the truth; for power, with their weights."""
@@ -61,30 +64,11 @@ class Spec:
     settings: Settings
     monitor: str
     conditions: list[Condition]
+    defaults: Defaults
 
     @property
     def models(self) -> list[str]:
         return list(self.conditions[0].fitted)
-
-    def fingerprint(self) -> str:
-        """Of everything that decides a data set's result; the number of data sets does not."""
-        conditions = [
-            (
-                c.labels,
-                c.source.trials.table.to_csv(),
-                [_essence(problem) for problem in (c.source, *c.fitted.values())],
-                [(np.round(x, 9) + 0.0).tolist() for x in jax.tree.leaves(c.population)],
-                c.followed.filter(["key", "weight"]).to_csv(),
-            )
-            for c in self.conditions
-        ]
-        parts = self.kind, asdict(self.settings), self.monitor, self.models, conditions
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
-
-
-def _essence(problem: Problem) -> dict[str, Any]:
-    """With a tree model as it was understood, so that its comments may change."""
-    return problem.describe() | {"model": repr(getattr(problem, "model", None))}
 
 
 def _table(given: Any, where: str, allowed: Collection[str], required: Collection[str] = ()) -> Any:
@@ -97,22 +81,24 @@ def _table(given: Any, where: str, allowed: Collection[str], required: Collectio
     return given
 
 
-def _rival(own: Any, shared: Mapping[str, Any], folder: Path) -> Rival:
+def _rival(own: Any, shared: Mapping[str, Any], folder: Path, defaults: Defaults) -> Rival:
     own = _table(own, "A model", _OF_A_MODEL) if isinstance(own, Mapping) else {"model": own}
     given = {**shared, **own}
     options = {name: given[name] for name in OPTIONS if name in given}
     if ("model" in given) == ("formula" in given):
         raise InputError("A study needs a tree 'model' or a regression's 'formula'.")
     if "formula" in given:
-        return Rival(str(given["formula"]), options)
+        options = {"contaminants": defaults["options"]["contaminants"]} | options
+        priors = priors_under(defaults, "weibull", shared.get("priors"))
+        return Rival(str(given["formula"]), options, priors)
     known = isinstance(given["model"], Model) or given["model"] in BUILTIN
     model = as_model(given["model"] if known else folder / given["model"])
-    return Rival(
-        model.restrict(*shared.get("restrictions", []), *own.get("restrictions", [])), options
-    )
+    model = model.restrict(*shared.get("restrictions", []), *own.get("restrictions", []))
+    priors = priors_under(defaults, "rtmpt", shared.get("priors"))
+    return Rival(model, defaults["options"] | options, priors)
 
 
-def _truth(given: Any, folder: Path) -> Truth | None:
+def _truth(given: Any, folder: Path, defaults: Defaults) -> Truth | None:
     """None stands for the prior."""
     if given == "prior":
         return None
@@ -122,7 +108,8 @@ def _truth(given: Any, folder: Path) -> Truth | None:
         return given.problem.truth(given.mode_posteriors[0])
     if isinstance(given, Truth):
         return given
-    return Truth(**_table(given, "[truth]", [field.name for field in fields(Truth)], ["means"]))
+    stated = _table(given, "[truth]", [field.name for field in fields(Truth)], ["means"])
+    return Truth(**{**defaults["truth"], **stated})
 
 
 def _designs(given: Mapping[str, Any], folder: Path) -> list[tuple[Any, Any, Any]]:
@@ -136,21 +123,23 @@ def _designs(given: Mapping[str, Any], folder: Path) -> list[tuple[Any, Any, Any
 
 
 def _conditions(
-    given: Mapping[str, Any], rivals: dict[str, Rival], folder: Path
+    given: Mapping[str, Any], rivals: dict[str, Rival], folder: Path, defaults: Defaults
 ) -> list[Condition]:
-    kind, priors = given["kind"], given.get("priors")
+    kind = given["kind"]
     truths = given.get("truth", "prior" if kind == "calibration" else None)
     if kind == "calibration" and truths != "prior":
         raise InputError("A calibration study draws its truth from the prior. Remove [truth].")
     each_its_own = isinstance(truths, Mapping) and set(truths) == set(rivals)
     deadline = _table(given.get("simulation", {}), "[simulation]", ["deadline"])
     conditions = []
-    for (name, (model, options)), (people, trials, plan) in product(
+    for (name, (model, options, priors)), (people, trials, plan) in product(
         rivals.items(), _designs(given, folder)
     ):
-        truth = _truth(truths[name] if each_its_own else truths, folder)
+        truth = _truth(truths[name] if each_its_own else truths, folder, defaults)
         table = design_table(model, people, trials, plan, truth.groups if truth else ())
-        fitted = {k: planned_problem(r.model, table, r.options, priors) for k, r in rivals.items()}
+        fitted = {
+            k: planned_problem(r.model, table, r.options, r.priors) for k, r in rivals.items()
+        }
         source = fitted[name]
         if deadline:
             source = planned_problem(
@@ -162,7 +151,11 @@ def _conditions(
             count = table["person"].nunique()
             labels = {"people": count, "trials": round(len(table) / count)}
             followed = contrast_rows(source.catalogue, given.get("contrast", {}))
-        conditions.append(Condition(labels, source, source.population(truth), fitted, followed))
+        deadlines = {"fitted": options.get("deadline"), "simulation": deadline.get("deadline")}
+        population = source.population(truth)
+        conditions.append(
+            Condition(labels, table, deadlines, truth, source, population, fitted, followed)
+        )
     return conditions
 
 
@@ -173,7 +166,7 @@ def _check_rivals(rivals: dict[str, Rival]) -> None:
             *(options.get(name) for name in ("deadline", "timeouts")),
             options.get("times", True),
         )
-        for model, options in rivals.values()
+        for model, options, _ in rivals.values()
     }
     if len(rivals) < 2 or len(outcomes) > 1:
         raise InputError(
@@ -181,34 +174,48 @@ def _check_rivals(rivals: dict[str, Rival]) -> None:
         )
 
 
-def _resolve(given: Mapping[str, Any], folder: Path, datasets: int | None) -> Spec:
+def _resolve(
+    given: Mapping[str, Any], folder: Path, datasets: int | None, defaults: Defaults
+) -> Spec:
     kind = given["kind"]
     if kind not in _KEYS:
         raise InputError(f"The kind of study must be one of {listing(_KEYS)}, not '{kind}'.")
     _table(given, f"A {kind} study", _KEYS[kind], ["models"] * (kind == "mimicry"))
-    rivals = {k: _rival(v, given, folder) for k, v in given.get("models", {"model": {}}).items()}
+    rivals = {
+        k: _rival(v, given, folder, defaults) for k, v in given.get("models", {"model": {}}).items()
+    }
     if kind == "mimicry":
         _check_rivals(rivals)
     count = given.get("datasets", 100) if datasets is None else datasets
     if not isinstance(count, int) or count < 1:
         raise InputError(f"The number of data sets must be a whole number from 1 up, not {count}.")
-    monitor = given.get("monitor", "population")
+    stated = defaults["settings"] | dict(given)
+    stated.setdefault("max_iterations", defaults["max_iterations"].get(stated["sampler"]))
+    monitor = stated["monitor"]
     if monitor not in ("means", "population"):
         raise InputError(f"monitor must be 'means' or 'population', not '{monitor}'.")
-    settings = Settings(**{name: given[name] for name in _SETTINGS if name in given})
-    conditions = _conditions(given, rivals, folder)
+    settings = Settings(**{name: stated[name] for name in _SETTINGS})
+    conditions = _conditions(given, rivals, folder, defaults)
     for problem in conditions[0].fitted.values():
         problem.sampler(settings.sampler)  # one that cannot fit the model fails now
-    return Spec(kind, count, settings, monitor, conditions)
+    return Spec(kind, count, settings, monitor, conditions, defaults)
 
 
-def read_spec(source: PathLike | Mapping[str, Any], datasets: int | None = None) -> Spec:
-    """Files named in a TOML file are found from its folder."""
+def read_spec(
+    source: PathLike | Mapping[str, Any],
+    datasets: int | None = None,
+    recorded: Defaults | None = None,
+) -> Spec:
+    """Files named in a TOML file are found from its folder.
+
+    ``recorded`` are the defaults of a study that has begun.
+    """
+    defaults = completed(recorded or {})
     try:
         if isinstance(source, Mapping):
-            return _resolve({"kind": "recovery", **source}, Path(), datasets)
+            return _resolve({"kind": "recovery", **source}, Path(), datasets, defaults)
         given = tomllib.loads(read_text(source, MAX_BYTES))
-        return _resolve({"kind": "recovery", **given}, Path(source).parent, datasets)
+        return _resolve({"kind": "recovery", **given}, Path(source).parent, datasets, defaults)
     except InputError:
         raise
     except (ValueError, TypeError, AttributeError, KeyError) as error:

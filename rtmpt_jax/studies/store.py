@@ -3,49 +3,67 @@
 import json
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike, prepare_folder, replacing
+from rtmpt_jax.storage import version1
 from rtmpt_jax.studies.dataset import Record
+from rtmpt_jax.studies.defaults import Defaults
+from rtmpt_jax.studies.identity import identity, version1_fingerprint
 from rtmpt_jax.studies.spec import Spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_ABOUT = "study.json"
+
+
+def _about(folder: PathLike) -> dict[str, Any] | None:
+    """What the folder says of its study, if it holds one."""
+    if not (file := Path(folder, _ABOUT)).exists():
+        return None
+    try:
+        about = json.loads(file.read_text(encoding="utf-8"))
+        newer = about["format_version"] > FORMAT_VERSION
+        if about["format_version"] == 1:
+            return {"defaults": version1.DEFAULTS, "fingerprint": about["fingerprint"]}
+        if not newer:
+            return {"defaults": dict(about["defaults"]), "identity": about["identity"]}
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged, or is not a study's.") from error
+    raise InputError(f"{folder} was written by a newer rtmpt_jax. Upgrade to open it.")
+
+
+def recorded_defaults(folder: PathLike) -> Defaults | None:
+    about = _about(folder)
+    return about["defaults"] if about else None
 
 
 class Store:
     """``study.json``, and the fits that have finished as Parquet files in ``batches``."""
 
     def __init__(self, folder: PathLike, spec: Spec) -> None:
-        self.folder = Path(folder)
-        self.batches, about = self.folder / "batches", self.folder / "study.json"
-        identity = {"format_version": FORMAT_VERSION, "fingerprint": spec.fingerprint()}
-        if about.exists():
-            try:
-                stored = json.loads(about.read_text(encoding="utf-8"))
-                same = all(stored[key] == value for key, value in identity.items())
-            except (ValueError, KeyError, TypeError) as error:
-                raise InputError(f"{about} is damaged, or is not a study's.") from error
-            if not same:
-                raise InputError(
-                    f"{self.folder} holds a study with another specification (model, design, "
-                    "truth, priors or settings). Restore that one, or choose a new folder."
-                )
-        elif self.folder.is_dir() and any(
-            not p.name.startswith(".") for p in self.folder.iterdir()
+        self.folder, self.batches = Path(folder), Path(folder, "batches")
+        about, ours = _about(folder), identity(spec)
+        if about is None:
+            if self.folder.is_dir() and any(p.name[0] != "." for p in self.folder.iterdir()):
+                raise InputError(f"{self.folder} holds other files. Choose a new or empty folder.")
+        elif not (
+            about["identity"] == ours
+            if "identity" in about
+            else about["fingerprint"] == version1_fingerprint(spec)
         ):
-            raise InputError(f"{self.folder} holds other files. Choose a new or empty folder.")
-        else:
-            prepare_folder(self.folder)
-            described = {
-                "kind": spec.kind,
-                "seed": spec.settings.seed,
-                "version": version("rtmpt-jax"),
-            }
-            with replacing(about) as temporary:
-                temporary.write_text(json.dumps(identity | described, indent=1) + "\n")
+            raise InputError(
+                f"{self.folder} holds a study with another specification (model, design, "
+                "truth, priors or settings). Restore that one, or choose a new folder."
+            )
+        if about is None or "identity" not in about:
+            described = {"format_version": FORMAT_VERSION, "version": version("rtmpt-jax")}
+            described |= {"defaults": spec.defaults, "identity": ours}
+            with replacing(prepare_folder(self.folder) / _ABOUT) as temporary:
+                temporary.write_text(json.dumps(described, indent=1) + "\n")
         prepare_folder(self.batches)
 
     def _write(self, fits: pd.DataFrame) -> Path:

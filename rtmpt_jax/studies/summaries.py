@@ -1,23 +1,18 @@
-"""Diagnostics and summaries of one fit, on the device, so that draws never leave it."""
+"""Summaries of one fit, on the device, so that draws never leave it."""
 
 import jax
 import jax.numpy as jnp
-from blackjax.diagnostics import ess_bulk, rhat
 from jaxtyping import Array, Float
 
 from rtmpt_jax.analysis.criteria import MOST_PARETO_K, summarise_points
 from rtmpt_jax.catalogue import Selection
-from rtmpt_jax.family import Data, Family, Scalar
+from rtmpt_jax.family import Data, Family
+from rtmpt_jax.samplers.convergence import selected
+from rtmpt_kernels.fusion import each
 
 RANK_DRAWS = 99
 _CRITERION_DRAWS = 500
 _STORED_BITS = 13  # four digits; the rest is Monte Carlo noise, which would not compress
-
-
-def worst_mixing(_: None, draws: Float[Array, "chain draw coordinate"]) -> tuple[Scalar, Scalar]:
-    """The least bulk ESS and the largest R-hat."""
-    draws = draws.astype(float)
-    return jnp.nan_to_num(ess_bulk(draws)).min(), jnp.nan_to_num(rhat(draws), nan=jnp.inf).max()
 
 
 def _hdi(ordered: Float[Array, "quantity draw"], share: float) -> Float[Array, "2 quantity"]:
@@ -35,12 +30,8 @@ def against_truth(
     data: Data,
 ) -> dict[str, Array]:
     """Summaries of each selected quantity beside its true value, or of their contrast alone."""
-    family, selection = static
-
-    def at(position: Array) -> Array:
-        return selection(family.report(family.quantities(position.astype(float), data), data))
-
-    values, true = jax.lax.map(at, draws).T, selection(truth)
+    _, selection = static
+    values, true = selected(static, draws, data).T, selection(truth)
     if contrast is not None:
         values, true = (contrast @ values)[None], (contrast @ true)[None]
     ordered = jnp.sort(values, axis=1)
@@ -67,8 +58,8 @@ def criteria(
 ) -> dict[str, Array]:
     """DIC and PSIS-LOO, as `compare` defines them."""
     draws = draws[:: max(1, len(draws) // _CRITERION_DRAWS)]
-    each = jax.lax.map(lambda position: family.quantities(position.astype(float), data), draws)
-    with_mean = jax.tree.map(lambda x: jnp.concatenate([x, x.mean(0)[None]]), each)
+    drawn = each(lambda position: family.quantities(position.astype(float), data), draws)
+    with_mean = jax.tree.map(lambda x: jnp.concatenate([x, x.mean(0)[None]]), drawn)
     pointwise = jax.lax.map(lambda one: family.pointwise(one, data).log_likelihood, with_mean)
     points = summarise_points(None, pointwise[:-1])
     return {

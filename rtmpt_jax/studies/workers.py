@@ -1,99 +1,130 @@
 """Spread a study's tasks over local cores, local GPUs or a Dask cluster."""
 
+import gc
 import queue
 import threading
-from collections.abc import Generator, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from functools import partial
+from typing import NamedTuple
 
 import jax
 
+from rtmpt_jax.devices.calls import Device, Work, complete
+from rtmpt_jax.devices.choice import chosen_devices, device_bytes, open_cores
+from rtmpt_jax.devices.cores import cores
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.samplers.batching import Batching
-from rtmpt_jax.samplers.device import Device, cores, local_device, precision
-from rtmpt_jax.samplers.memory import device_bytes, sampling_bytes
-from rtmpt_jax.samplers.modes import CHAINS
-from rtmpt_jax.studies.dataset import Record, Task, run_task
+from rtmpt_jax.studies.dataset import DataSets, Record, Task
+from rtmpt_jax.studies.sizing import Sizes, sizes_for
 from rtmpt_jax.studies.spec import Spec
 
-_MOST_AT_ONCE = 256  # data sets on one GPU
-_MEMORY_SHARE = 0.6
+Results = Generator[list[Record], None, None]
 
 
-def batch_size(spec: Spec, memory: int) -> int:
-    """How many data sets fit in ``memory`` bytes, by a generous count of what each one holds."""
-    needs = [
-        sampling_bytes(problem.family)
-        + CHAINS * 3 * 8 * 500 * len(problem.order) * (spec.kind == "mimicry")
-        for condition in spec.conditions
-        for problem in condition.fitted.values()
-    ]
-    return max(1, min(_MOST_AT_ONCE, int(_MEMORY_SHARE * memory / max(needs))))
+class Hardware(NamedTuple):
+    """The user's choices."""
+
+    device: str
+    batch: int | None
 
 
-def _seats(spec: Spec, tasks: int, batch: int | None, stack: ExitStack) -> list[Device]:
-    """A device for each data set that is in progress at once."""
-    local = stack.enter_context(local_device())
-    if jax.default_backend() == "cpu" and batch is None:
-        return [local] * cores()
-    seats: list[Device] = []
-    devices = jax.local_devices()
-    for device in devices:
-        size = batch or batch_size(spec, device_bytes(device))
-        size = min(size, -(-tasks // len(devices)))
-        shared = Batching(device, CHAINS * size)
-        stack.callback(shared.close)
-        seats += [shared] * size
-    return seats
+class _Backlog:
+    """The tasks that no device has taken yet, and the results. All threads share it."""
 
+    def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
+        self.data_sets, self.pending = DataSets(spec), deque(tasks)
+        self.finished: queue.Queue[list[Record] | BaseException] = queue.Queue()
+        self.stopped = False
 
-def run_locally(
-    spec: Spec, tasks: Sequence[Task], batch: int | None
-) -> Generator[list[Record], None, None]:
-    """Each task's records, as it finishes."""
-    pending = iter(tasks)
-    finished: queue.Queue[list[Record] | BaseException] = queue.Queue()
+    def _works(self, taken: set[Task]) -> Iterator[Work[list[Record]]]:
+        while True:
+            try:
+                task = self.pending.popleft()
+            except IndexError:
+                return
+            taken.add(task)
+            yield self.data_sets.work(task)
 
-    def work(device: Device) -> None:
-        member: AbstractContextManager[None]
-        member = device.member() if isinstance(device, Batching) else nullcontext()
+    def work_off(self, device: Device) -> None:
+        """If the device fails, the tasks that it had under way are pending again."""
+        taken: set[Task] = set()
         try:
-            with member, precision():
-                for task in pending:
-                    finished.put(run_task(spec, task, device))
-        except BaseException as error:
-            finished.put(error)
+            for records in complete(device, self._works(taken), self._check):
+                taken.remove(Task(records[0]["condition"], records[0]["dataset"]))
+                self.finished.put([record | {"device": device.name} for record in records])
+        finally:
+            self.pending.extendleft(sorted(taken, reverse=True))
 
+    def _check(self) -> None:
+        if self.stopped:
+            raise CancelledError
+
+    def work_off_in_batches(self, device: jax.Device, sizes: Sizes) -> None:
+        """If memory runs out, it goes on with half as much at once."""
+        while True:
+            try:
+                return self.work_off(sizes.on(device))
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                if sizes.capacity == 1:
+                    raise InputError(
+                        "The device has too little free memory for even one data set. Close other "
+                        "programs that use it, or use the device cpu without a batch size."
+                    ) from None
+            gc.collect()  # the pools of the batches that failed
+            sizes = sizes.halved()
+
+    def reporting(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except BaseException as error:
+            self.finished.put(error)
+
+
+def run_locally(spec: Spec, tasks: Sequence[Task], hardware: Hardware) -> Results:
+    """Each task's records, as it finishes. Each core, or each GPU, has a thread that feeds it."""
+    devices, backlog = chosen_devices(hardware.device, batched=True), _Backlog(spec, tasks)
     threads: list[threading.Thread] = []
     try:
-        with ExitStack() as stack:
-            for seat in _seats(spec, len(tasks), batch, stack):
-                threads.append(threading.Thread(target=work, args=(seat,)))
+        with open_cores() as cpu:
+            jobs = [partial(backlog.work_off, cpu)] * cores()
+            if hardware.batch or devices[0].platform != "cpu":
+                share = -(-len(tasks) // len(devices))
+                sizes = [sizes_for(spec, share, device_bytes(d), hardware.batch) for d in devices]
+                pairs = zip(devices, sizes, strict=True)
+                jobs = [partial(backlog.work_off_in_batches, *pair) for pair in pairs]
+            for job in jobs:
+                threads.append(threading.Thread(target=backlog.reporting, args=(job,)))
                 threads[-1].start()
             for _ in tasks:
-                result = finished.get()
+                result = backlog.finished.get()
                 if isinstance(result, BaseException):
                     raise result
                 yield result
     finally:
-        for thread in threads:  # their devices are closed, so each ends at its next step
+        backlog.stopped = True
+        for thread in threads:
             thread.join()
 
 
-def _run_batch(spec: Spec, tasks: Sequence[Task], batch: int | None) -> list[Record]:
-    return [record for records in run_locally(spec, tasks, batch) for record in records]
+def _run_part(spec: Spec, tasks: Sequence[Task], hardware: Hardware) -> list[Record]:
+    return [record for records in run_locally(spec, tasks, hardware) for record in records]
 
 
-def _tasks_at_once(spec: Spec) -> int:
+def _tasks_at_once(spec: Spec, tasks: int, hardware: Hardware) -> int:
     """Enough for one worker to keep its hardware busy."""
-    if jax.default_backend() == "cpu":
+    devices = chosen_devices(hardware.device, batched=True)
+    if devices[0].platform == "cpu" and not hardware.batch:
         return cores()
-    return sum(batch_size(spec, device_bytes(d)) for d in jax.local_devices())
+    return sum(sizes_for(spec, tasks, device_bytes(d), hardware.batch).width for d in devices)
 
 
 def run_on_cluster(
-    spec: Spec, tasks: Sequence[Task], batch: int | None, scheduler: str
-) -> Generator[list[Record], None, None]:
-    """Each batch's records, as it finishes. Dask gives a lost worker's batch to another."""
+    spec: Spec, tasks: Sequence[Task], hardware: Hardware, scheduler: str
+) -> Results:
+    """Each part's records, as it finishes. Dask gives a lost worker's part to another."""
     try:
         from distributed import Client, as_completed
     except ImportError as error:
@@ -103,10 +134,10 @@ def run_on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
     with client:
-        size = batch or client.submit(_tasks_at_once, spec, pure=False).result()
-        batches = [tasks[first : first + size] for first in range(0, len(tasks), size)]
+        size = client.submit(_tasks_at_once, spec, len(tasks), hardware, pure=False).result()
+        parts = [tasks[first : first + size] for first in range(0, len(tasks), size)]
         futures = as_completed(
-            [client.submit(_run_batch, spec, part, batch, pure=False) for part in batches],
+            [client.submit(_run_part, spec, part, hardware, pure=False) for part in parts],
             loop=client.loop,
         )
         for future in futures:

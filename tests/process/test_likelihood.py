@@ -9,10 +9,12 @@ import pytest
 from scipy import stats
 
 import rtmpt_jax as rtmpt
+from rtmpt_jax.devices.calls import once
+from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.problem import observed_data
 from rtmpt_jax.process import likelihood
 from rtmpt_jax.process.problem import ProcessProblem
-from rtmpt_jax.samplers.device import key_for, local_device, once
+from rtmpt_jax.samplers.engine import key_for
 from rtmpt_jax.studies.spec import read_spec
 from tests.cases import AWKWARD, EXPERIMENTS, SMALL, SMALL_TRUTH, planned
 
@@ -98,7 +100,7 @@ def test_items_covariates_contaminants_and_deadlines_together(timeouts):
         AWKWARD, table.sample(frac=1, random_state=0), **RICH, timeouts=timeouts
     )
     family, population, grid = problem.family, problem.population(TRUTH), np.array([0.5, 0.7, 1e6])
-    with local_device() as device:
+    with open_cores() as device:
         data = observed_data(problem, device)
         reported, pointwise = once(device, evaluate, family, key_for(1), population, data)
         (category, rt), counts = once(
@@ -134,7 +136,7 @@ def peoples_slopes(family, key, population, data):
 def test_the_force_on_people_is_the_likelihoods_slope():
     problem = planned(SMALL, {"a": 1, "b": 1}, trials=8)
     arguments = key_for(1), problem.population(SMALL_TRUTH), problem.design
-    with local_device() as device:
+    with open_cores() as device:
         force, differences = once(device, peoples_slopes, problem.family, *arguments)
     np.testing.assert_allclose(force, differences, rtol=0.01, atol=0.01)
 
@@ -181,7 +183,7 @@ def test_formulas_equal_the_fifteen_trees_copied_by_hand():
         person = np.array(
             [values[copied_name(n)] for n in problem.catalogue.coordinates["parameter"]]
         )
-        with local_device() as device:
+        with open_cores() as device:
             data = observed_data(problem, device)
             found = once(device, pointwise_at, problem.family, person, np.full(21, 0.06), data)
         results.append(found[np.argsort(problem.order)])

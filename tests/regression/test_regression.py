@@ -1,4 +1,3 @@
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,11 +6,11 @@ from scipy import integrate, special, stats
 from typer.testing import CliRunner
 
 import rtmpt_jax as rtmpt
-from rtmpt_jax.analysis.draws import engine_for, positions
+from rtmpt_jax.analysis.draws import pooled
 from rtmpt_jax.cli.main import app
 from rtmpt_jax.plots.regression import smooth
 from rtmpt_jax.regression.marginal import ItemsIntegrated
-from rtmpt_jax.regression.problem import WeibullProblem
+from rtmpt_jax.results.evaluator import evaluator_for
 from tests.cases import LAW, LAW_TRUTH, WORDS
 
 QUICK = {"progress": False, "ess": 100, "r_hat": 1.05}
@@ -50,8 +49,8 @@ def test_the_truth_is_recovered(regression):
     assert rtmpt.quantile_check(regression)["p_value"].between(0.005, 0.995).all()
 
 
-def marginal(family, position, data):
-    return ItemsIntegrated(family).pointwise(family.quantities(position, data), data)[0]
+def marginal(family, quantities, data):
+    return ItemsIntegrated(family).pointwise(quantities, data).log_likelihood
 
 
 def test_the_likelihood_with_items_given_and_integrated_out(regression):
@@ -60,8 +59,8 @@ def test_the_likelihood_with_items_given_and_integrated_out(regression):
     expected = law(draw, trials, effects).logpdf(trials["rt"])
     np.testing.assert_allclose(rtmpt.log_likelihood(regression, 1)[0, 0], expected, atol=1e-5)
 
-    with engine_for(regression) as engine:
-        (found,) = engine.over(marginal, [positions(regression, 1)], size=1)
+    with evaluator_for(regression.problem) as evaluator:
+        (found,) = evaluator.over(marginal, [pooled(regression, 1)], size=1)
     own, grid = trials[trials["item"] == "7"], np.linspace(-2, 2, 2001)
     joint = law(draw, own, grid[:, None]).logpdf(own["rt"].to_numpy()).sum(1)
     joint += stats.norm.logpdf(grid, 0, draw["sd_item"].item())
@@ -158,19 +157,6 @@ def test_errors_name_the_rows(times):
         rtmpt.regress(LAW, times.assign(frequency=times["frequency"].mask(times.index == 3, 0)))
     with pytest.raises(rtmpt.InputError, match="untransformed"):
         rtmpt.regress("log(rt) ~ frequency", times)
-
-
-@pytest.mark.usefixtures("float64")
-def test_the_force_lowers_for_cuda(times):
-    problem = WeibullProblem.read(LAW, times, contaminants=True)
-    family = problem.family
-
-    def force(key, design):
-        data = family.observe(design, problem.responses)
-        return family.force(family.interweave(key, family.start(key, data), data)[0], data)
-
-    traced = jax.jit(force).trace(jax.random.key(0), problem.design)
-    assert "lapack" not in traced.lower(lowering_platforms=("cuda",)).as_text()
 
 
 def test_the_smooth_keeps_a_line_and_follows_a_bend():

@@ -12,7 +12,9 @@ from typer.testing import CliRunner
 
 import rtmpt_jax as rtmpt
 from rtmpt_jax.cli.main import app
+from rtmpt_jax.devices import choice
 from rtmpt_jax.samplers.run import Runner
+from rtmpt_jax.storage import sampler_state
 from tests.cases import IDS, SMALL, SMALL_TRUTH
 
 
@@ -56,6 +58,33 @@ def test_a_saved_fit_is_whole_and_goes_on_as_the_original_would(fit, tmp_path):
     xr.testing.assert_equal(longer.posterior, fit.extend(progress=False).posterior)
 
 
+def test_without_the_samplers_state_a_fit_is_whole_and_warms_up_again(fit, tmp_path, monkeypatch):
+    fit.save(tmp_path / "fit.nc")
+    monkeypatch.setattr(sampler_state, "VERSION", sampler_state.VERSION + 1)
+    loaded = rtmpt.load(tmp_path / "fit.nc")
+    assert loaded.run is None
+    assert repr(loaded) == repr(fit)
+    xr.testing.assert_equal(rtmpt.log_likelihood(loaded, 20), rtmpt.log_likelihood(fit, 20))
+    longer = loaded.extend(progress=False)
+    assert longer.summary()["ess_bulk"].min() >= 2 * fit.summary()["ess_bulk"].min()
+
+
+def test_a_fit_stops_by_the_figures_that_its_summary_shows(fit):
+    """The first come from BlackJAX on the device, and the second from ArviZ."""
+    assert fit.run.least_ess == pytest.approx(fit.summary()["ess_bulk"].min(), rel=1e-6)
+    assert fit.run.r_hat == pytest.approx(fit.summary()["r_hat"].max(), rel=1e-6)
+
+
+def test_the_device_is_named_and_can_be_chosen(fit, trials):
+    assert fit.device == "the CPU"
+    assert "draws on the CPU." in fit.verdict()
+    with pytest.raises(rtmpt.InputError, match="no device 'tpu'"):
+        rtmpt.fit(SMALL, trials, device="tpu")
+    if not choice.gpus():
+        with pytest.raises(rtmpt.InputError, match="finds no GPU"):
+            rtmpt.fit(SMALL, trials, device="gpu")
+
+
 def test_damaged_and_foreign_files(fit, tmp_path):
     fit.save(tmp_path / "cut.nc")
     (tmp_path / "cut.nc").write_bytes((tmp_path / "cut.nc").read_bytes()[:50_000])
@@ -72,7 +101,7 @@ def test_an_interrupted_fit_resumes_to_the_same_draws(fit, trials, tmp_path, mon
         seen.append(run.iterations)
         if len(seen) == 3:
             raise KeyboardInterrupt
-        return proceed(runner, run)
+        return (yield from proceed(runner, run))
 
     monkeypatch.setattr(Runner, "proceed", interrupted)
     options = {"checkpoint": tmp_path / "run.nc", "progress": False}

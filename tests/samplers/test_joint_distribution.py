@@ -104,14 +104,15 @@ def gibbs_transition(family, key, state, design):
 
 
 def hmc_transition(family, key, state, design):
-    data_key, key = jax.random.split(key)
+    data_key, length_key, key = jax.random.split(key, 3)
     data = family.observe(design, family.replicate(data_key, state.quantities(), design))
     sizes, position = family.dimensions, family.position(state, data)
     joint = 0.3 * jnp.eye(sizes.size - sizes.loose, sizes.joint, dtype=jnp.float32)
     blocks = jnp.tile(0.6 * jnp.eye(sizes.block, dtype=jnp.float32)[..., None], sizes.persons)
-    metric = Metric(position, joint, jnp.ones(sizes.loose, jnp.float32), blocks, 0.0, 1.0)
+    metric = Metric(position, joint, jnp.ones(sizes.loose, jnp.float32), blocks, 0.0)
     chain = Chain(position, family.log_density(position, data))
-    chain, _ = hmc.step(family, key, chain, Tuning(metric, 0.15, 2.0), data)
+    iteration = jax.random.randint(length_key, (), 0, 50)
+    chain, _ = hmc.step(family, key, chain, Tuning(metric, 0.15, 13.0), iteration, data)
     return family.state(chain.position, data)
 
 
@@ -148,6 +149,8 @@ def test_jumps_keep_the_prior():
         data = family.observe(design, family.replicate(data_key, state.quantities(), design))
         position = family.position(state, data)
         density = family.log_density(position, data)
-        return family.state(jumps.attempt(family, key, position, density, known, data)[0], data)
+        return family.state(
+            jumps.attempt(family, key, position, density, known, True, data)[0], data
+        )
 
     assert np.abs(z_scores(FACTORS, transition, moves=0.02)).max() < LIMIT

@@ -8,12 +8,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rtmpt_jax.devices.calls import run
+from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.family import Jumping
 from rtmpt_jax.hierarchy.covariance import Covariance, CovariancePrior
 from rtmpt_jax.samplers import jumps
-from rtmpt_jax.samplers.device import local_device
+from rtmpt_jax.samplers.chain import Chunk
 from rtmpt_jax.samplers.disagreements import find_jumps
 from rtmpt_jax.samplers.engine import Engine
+from rtmpt_jax.samplers.explorers import Explorer
+from tests.toys import Given
 
 PEOPLE, SPLIT = 9, 4
 PRIOR = np.array([[1, 0.95], [0.95, 1]])
@@ -61,11 +65,12 @@ def test_jumps_are_taken_often_and_weigh_the_modes():
 
     def crosses(key, position, found):
         density = family.log_density(position, None)
-        moved, _ = jumps.attempt(family, key, position, density, found, None)
+        moved, _ = jumps.attempt(family, key, position, density, found, True, None)
         return moved[SPLIT] * position[SPLIT] < 0
 
-    with local_device() as device:
-        found = find_jumps(Engine(family, None, device, (1,)), rough, 1.5)
+    explorers = [Explorer(None, [Chunk(np.array(rough), None)], i, 0.1, None, None) for i in (0, 1)]
+    with open_cores() as cpu:
+        found = run(cpu, find_jumps(Engine(family, Given(), None, (1,)), explorers, 1.5))
         assert found.person[: found.used].tolist() == [SPLIT]
         always = jumps.Jumps(len(found.person), *(x[0 * found.person] for x in found[1:]))
         keys = jax.random.split(jax.random.key(0), offers)

@@ -15,7 +15,6 @@ def test_the_map_its_transpose_and_its_inverse_agree():
         rng.uniform(1, 2, loose),
         np.einsum("ikp,jkp->ijp", roots, roots),
         0.0,
-        1.0,
     )
     identity = np.eye(joint + loose + block * persons)
     colour, pull_back, whiten = (

@@ -1,75 +1,28 @@
 """The whole run loop on a family with two modes of known mass."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
+import arviz_stats
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 
-from rtmpt_jax.catalogue import Catalogue
-from rtmpt_jax.data.trials import Trials
-from rtmpt_jax.family import Dimensions, Pointwise
+from rtmpt_jax.catalogue import Selection
+from rtmpt_jax.devices.batches import Batches
+from rtmpt_jax.devices.calls import complete
+from rtmpt_jax.devices.pools import fetch
+from rtmpt_jax.devices.programs import Programs, disk_cache
+from rtmpt_jax.results.draws import Outcome
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers import hmc
-from rtmpt_jax.samplers.chain import Draws
-from rtmpt_jax.samplers.run import Goal, Run
-
-
-@dataclass(frozen=True)
-class TwoModes:
-    """A narrow, high mode at -1.5 and a wide, low one at 1.5. The data give the first's mass."""
-
-    dimensions = Dimensions(means=1, population=2, joint=2, loose=1, block=2, persons=5)
-    working_bytes = 0
-
-    def start(self, key, data):
-        return jax.random.normal(key, (self.dimensions.size,)) + 2 * jnp.eye(13)[0] * jnp.sign(
-            jax.random.normal(key)
-        )
-
-    def log_density(self, position, mass):
-        def mode(centre, sd):
-            scales = jnp.where(jnp.arange(13) == 0, 0.1, sd)
-            return jax.scipy.stats.norm.logpdf(position, centre * jnp.eye(13)[0], scales).sum()
-
-        return jnp.logaddexp(jnp.log(mass) + mode(-1.5, 0.4), jnp.log1p(-mass) + mode(1.5, 1.0))
-
-    def force(self, position, data):
-        return jax.grad(self.log_density)(position, data).astype(position.dtype)
-
-    def interweave(self, key, position, data):
-        return position, 0.0
-
-    def quantities(self, position, data):
-        return {"x": position[:2]}
-
-    def report(self, quantities, data):
-        return quantities
-
-    def observe(self, data, responses):
-        return data
-
-    def pointwise(self, quantities, data):
-        return Pointwise(jnp.zeros(1), jnp.zeros(1))
-
-
-class Toy:
-    family, order, responses, explained = TwoModes(), np.arange(1), None, ()
-    trials = Trials(pd.DataFrame({"row": ["1"], "rt": [1.0], "dropped": [False]}))
-
-    def __init__(self, mass):
-        self.design = np.float64(mass)
-        self.catalogue = Catalogue(group=["all"], axis=["first", "second"])
-        self.catalogue.add("x", "population", "x", ("axis",), {"first": "a", "second": "b"})
-
-    def sampler(self, name):
-        return hmc.advance
-
-    def remarks(self, posterior):
-        return []
+from rtmpt_jax.samplers.convergence import Goal
+from rtmpt_jax.samplers.engine import Engine
+from rtmpt_jax.samplers.modes import Mode
+from rtmpt_jax.samplers.run import Run, Runner, joined
+from rtmpt_jax.storage import netcdf
+from tests.toys import Toy
 
 
 @pytest.mark.parametrize("seed", [1, 2])
@@ -97,25 +50,69 @@ def test_a_light_mode_is_listed_and_not_sampled():
 
 def test_a_modest_goal_is_checked_early():
     fit = Fit.sampled(Toy(1e-4), Settings(ess=100, r_hat=1.1), progress=False)
-    assert fit.run.length == 150
+    assert fit.draws.length == 150
     assert fit.summary()["ess_bulk"].min() >= 100
-    assert fit.extend(progress=False).run.length % 250 == 0
+    assert fit.extend(progress=False).draws.length % 250 == 0
 
 
 def test_a_chain_that_does_not_move_is_not_converged():
     fit = Fit.sampled(Toy(1e-4), Settings(), progress=False)
-    fit.run.chunks[0][:] = [
-        piece._replace(acceptance=0 * piece.acceptance) for piece in fit.run.chunks[0]
-    ]
-    assert not fit.converged
-    assert fit.verdict().startswith("NOT CONVERGED")
+    assert not fit.run.stuck
+    for chunk in fit.run.modes[0].chunks:
+        chunk.statistics.acceptance[2] = 0
+    stuck = replace(fit, draws=fit.draws._replace(outcome=Outcome.of(fit.run)))
+    assert not stuck.converged
+    assert stuck.verdict().startswith("NOT CONVERGED")
 
 
 def test_a_hopeless_run_is_given_up_until_it_is_extended():
-    piece = Draws(*[np.zeros((4, 1000))] * 4)
-    run = Run([], [[piece]], [], 0, thin=2, iterations=3000, retunings=2, r_hat=1.6)
-    goal = Goal(None, 400, 10_000)
+    mode = Mode(None, None, None, [None] * 20)
+    run = Run([mode], [], 0, thin=2, iterations=3000, retunings=2, r_hat=1.6)
+    goal = Goal(None, None, 400, 1.01, 10_000)
     assert run.finished(goal)
     assert not run.finished(goal._replace(least_iterations=6000))
     assert not run._replace(r_hat=1.1).finished(goal)
     assert not run._replace(retunings=1).finished(goal)
+
+
+def test_several_modes_are_stored_whole(tmp_path):
+    for mass in (0.25, 1e-4):
+        fit = Fit.sampled(Toy(mass), Settings(), progress=False)
+        fit.save(tmp_path / "fit.nc")
+        with netcdf.read(tmp_path / "fit.nc", "fit") as contents:
+            loaded = Fit.restore(fit.problem, contents)
+        assert len(fit.modes()["mode"].unique()) == 2
+        assert repr(loaded) == repr(fit)
+        pd.testing.assert_frame_equal(loaded.modes(), fit.modes())
+
+
+def test_in_one_batch_each_posterior_gets_its_own_modes_and_a_broken_one_costs_only_itself():
+    """Some have two modes, some one, and the last run is long enough to be thinned."""
+    goal = Goal(Selection.of(Toy(0).catalogue.rows("population")), Selection(()), 400, 1.05, 1500)
+
+    def work(number, mass):
+        engine = Engine(Toy.family, Toy.design, np.float64(mass), (number,))
+        own = goal._replace(ess=1e9, max_iterations=1001) if number == 4 else goal
+        try:
+            return number, fetch((yield from Runner(engine, hmc.advance, own).complete()))
+        except FloatingPointError:
+            return number, None
+
+    device = Batches(Programs(jax.devices()[0]), width=2, capacity=4, memory=1e9)
+    works = (work(*numbered) for numbered in enumerate([0.25, np.nan, 1e-4, 0.75, 1e-4]))
+    with disk_cache():
+        runs = dict(complete(device, works))
+    assert runs[1] is None
+    assert [len(runs[number].modes) for number in (0, 2, 3)] == [2, 1, 2]
+    assert (runs[4].thin, runs[4].length, runs[4].met) == (2, 750, False)
+    for number, centre, sd in [(0, 1.5, 1.0), (2, 1.5, 1.0), (3, -1.5, 0.4), (4, 1.5, 1.0)]:
+        draws = joined(runs[number].modes[0].chunks).positions[..., :2].astype(float)
+        z = (draws - [centre, 0]) / [0.1, sd]
+        for moment, exact in [(z, 0), (z**2, 1)]:
+            error = arviz_stats.mcse(moment, method="mean")
+            assert (np.abs(moment.mean((0, 1)) - exact) < 4 * error).all()
+            assert (error < 0.15).all()
+    for number in (0, 3):
+        heavy, light = (mode.evidence for mode in runs[number].modes)
+        ratio = heavy.relative_to(light)
+        assert abs(ratio.estimate - np.log(3)) < 4 * ratio.error < 2

@@ -1,6 +1,9 @@
+import json
 import threading
 import time
+from dataclasses import dataclass
 
+import jax
 import numpy as np
 import pandas as pd
 import psutil
@@ -8,7 +11,12 @@ import pytest
 from distributed import Client, LocalCluster
 
 import rtmpt_jax as rtmpt
+from rtmpt_jax.devices import batches, programs
+from rtmpt_jax.devices.batches import Batches
+from rtmpt_jax.process import problem
 from rtmpt_jax.samplers.run import Runner
+from rtmpt_jax.studies import defaults
+from rtmpt_kernels.fusion import traced_for
 from tests.cases import SMALL, SMALL_TRUTH
 
 SPEC = {
@@ -59,7 +67,7 @@ def test_fits_that_fail_or_fall_short_are_run_again_and_listed(tmp_path, monkeyp
     def failing(runner):
         if runner.engine.seed[2] == 0:
             raise FloatingPointError("no finite start")
-        return begin(runner)
+        return (yield from begin(runner))
 
     monkeypatch.setattr(Runner, "begin", failing)
     study = run(tmp_path, 2, SPEC | {"ess": 1e6, "max_iterations": 1})
@@ -69,11 +77,49 @@ def test_fits_that_fail_or_fall_short_are_run_again_and_listed(tmp_path, monkeyp
     assert study.tables["recovery"]["datasets"][0] == 1
 
 
-def test_vmapped_batches_fit_the_same_data_sets(whole, tmp_path):
-    """As on a GPU. Rounding differs, so the fits agree only within Monte Carlo error."""
-    batched, plain = run(tmp_path, batch=4).tables["recovery"], whole.tables["recovery"]
+def test_a_study_grows_under_the_defaults_that_it_began_with(whole, tmp_path, monkeypatch):
+    @dataclass(frozen=True, kw_only=True)
+    class LaterPriors(rtmpt.Priors):
+        probit_sd: float = 0.1
+        a_new_setting: float = 1.0
+
+    run(tmp_path, 1)
+    for module in (problem, defaults):
+        monkeypatch.setattr(module, "Priors", LaterPriors)
+    grown = run(tmp_path, 2).fits
+    assert grown["ess"].equals(whole.fits["ess"][:2])
+    assert run(tmp_path / "new", 1).fits["ess"][0] != whole.fits["ess"][0]
+    with pytest.raises(rtmpt.InputError, match="another specification"):
+        run(tmp_path, 2, SPEC | {"priors": {"a_new_setting": 2}})
+
+
+def test_a_folder_of_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "study.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(rtmpt.InputError, match="newer rtmpt_jax"):
+        run(tmp_path)
+
+
+def test_batches_fit_the_same_data_sets_and_go_on_when_memory_runs_out(
+    whole, tmp_path, monkeypatch
+):
+    """With the GPU's own code. Rounding differs, so fits agree only within Monte Carlo error."""
+    answer, widths = Batches.answer, []
+
+    def short_of_memory(device, calls):
+        widths.append(device.width)
+        if device.width > 3 and len(widths) > 1:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return answer(device, calls)
+
+    monkeypatch.setattr(batches, "_NARROWING", 1)  # one width compiles in half the time
+    monkeypatch.setattr(Batches, "answer", short_of_memory)
+    monkeypatch.setattr(programs, "traced_for", lambda _: traced_for("gpu"))
+    study = run(tmp_path, batch=6)
+    assert (widths[0], widths[-1], study.converged) == (6, 3, True)
+    batched, plain = study.tables["recovery"], whole.tables["recovery"]
     error = 1.25 * plain["posterior_sd"] * np.sqrt(2 / SPEC["ess"] / DATASETS)
     assert (np.abs(batched["estimate"] - plain["estimate"]) < 4 * error).all()
+    np.testing.assert_allclose(batched["posterior_sd"], plain["posterior_sd"], rtol=0.2)
 
 
 def test_a_cluster_that_loses_a_worker(whole, tmp_path):

@@ -6,7 +6,8 @@ from scipy import stats
 
 from rtmpt_jax import InputError, Truth
 from rtmpt_jax.family import Pointwise
-from rtmpt_jax.studies import plots, summaries, tables, workers
+from rtmpt_jax.studies import plots, summaries, tables
+from rtmpt_jax.studies.sizing import sizes_for
 from rtmpt_jax.studies.spec import read_spec
 from tests.cases import EXPERIMENTS, SMALL, SMALL_TRUTH
 
@@ -113,12 +114,10 @@ def test_unlisted_correlations_are_independent_given_the_rest():
 def test_the_papers_design():
     spec = read_spec(EXPERIMENTS / "recovery.toml")
     assert len(spec.conditions[0].source.order) == 7560
-    assert (
-        1
-        == workers.batch_size(spec, 10**6)
-        < workers.batch_size(spec, 4 * 10**9)
-        < workers.batch_size(spec, 80 * 10**9)
-    )
+    tiny, small, large = (sizes_for(spec, 2000, int(size), None) for size in (1e6, 6e9, 6e10))
+    assert (tiny.width, tiny.capacity) == (1, 1)
+    assert 16 <= small.width < large.width == 256
+    assert sizes_for(spec, 10, int(6e10), 32)[:2] == (10, 10)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,65 @@
+"""Compute something at each of many draws, on all cores and in bounded memory."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rtmpt_jax.devices.calls import Call, Step
+from rtmpt_jax.devices.choice import open_cores
+from rtmpt_jax.devices.cores import Cores, cores
+from rtmpt_jax.family import Data, Family
+from rtmpt_jax.problem import Problem, observed_data
+from rtmpt_jax.samplers.chain import CHUNK
+
+
+def rounds(count: int, size: int) -> Iterator[list[tuple[np.ndarray, int]]]:
+    """Row numbers in pieces of one size, a piece for each core, each with how many are new."""
+    for first in range(0, count, size * cores()):
+        starts = range(first, min(count, first + size * cores()), size)
+        yield [(np.arange(start, start + size) % count, count - start) for start in starts]
+
+
+def _each(static: tuple[Step, Hashable], draws: Sequence[Any], data: Data, *shared: Any) -> Any:
+    step, family = static
+    draws = jax.tree.map(lambda x: x.astype(float) if x.dtype == jnp.float32 else x, draws)
+    return jax.lax.map(lambda draw: step(family, *draw, data, *shared), draws)
+
+
+@dataclass
+class Evaluator:
+    family: Family
+    data: Data
+    cpu: Cores
+
+    def pieces(
+        self, step: Step, draws: Sequence[Any], *shared: Any, size: int = CHUNK, family: Any = None
+    ) -> Iterator[Any]:
+        """``step(family, *draw, data, *shared)`` for each row of the pytrees ``draws``.
+
+        The results come in pieces of one size, which compiles once.
+        """
+        static = step, family or self.family
+        for pieces in rounds(len(jax.tree.leaves(draws)[0]), size):
+            calls = [
+                Call(_each, static, (jax.tree.map(itemgetter(rows), draws), self.data, *shared))
+                for rows, _ in pieces
+            ]
+            for (_, new), result in zip(pieces, self.cpu.answer(calls), strict=True):
+                yield jax.tree.map(itemgetter(slice(new)), result)
+
+    def over(self, step: Step, draws: Sequence[Any], *shared: Any, **options: Any) -> Any:
+        """All of `pieces` at once."""
+        pieces = self.pieces(step, draws, *shared, **options)
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *pieces)
+
+
+@contextmanager
+def evaluator_for(problem: Problem) -> Iterator[Evaluator]:
+    with open_cores() as cpu:
+        yield Evaluator(problem.family, observed_data(problem, cpu), cpu)

@@ -1,0 +1,88 @@
+"""The one rule by which fits and studies stop, judged on the device."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from blackjax.diagnostics import ess_bulk, rhat
+from jaxtyping import Array, Float
+
+from rtmpt_jax.catalogue import Selection
+from rtmpt_jax.devices.calls import Call, Each, Work, result_of
+from rtmpt_jax.devices.pools import pick
+from rtmpt_jax.family import Data, Family, Position, Scalar
+from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Chunk
+from rtmpt_jax.samplers.engine import Engine
+from rtmpt_kernels.fusion import each
+
+MOST_R_HAT_ELSEWHERE = 1.05
+_BLOCK = 32  # parameters judged at once, so that one compiled step serves every model
+
+
+class Goal(NamedTuple):
+    watched: Selection
+    """The parameters that must reach ``ess`` and ``r_hat``."""
+    others: Selection
+    """Those that need only an R-hat of `MOST_R_HAT_ELSEWHERE`, or ``r_hat`` if that is looser."""
+    ess: float
+    r_hat: float
+    max_iterations: int
+    """For each chain, not counting the first warm-up."""
+    least_iterations: int = 0
+    """Before these, even a hopeless run goes on."""
+
+
+class Verdict(NamedTuple):
+    met: bool
+    least_ess: float
+    """Over the watched parameters, as is the largest R-hat."""
+    r_hat: float
+
+
+def selected(
+    static: tuple[Family, Selection], positions: Float[Array, "draw coordinate"], data: Data
+) -> Float[Array, "draw parameter"]:
+    """In users' units."""
+    family, selection = static
+
+    def at(position: Position) -> Array:
+        return selection(family.report(family.quantities(position.astype(float), data), data))
+
+    return each(at, positions)
+
+
+def in_blocks(
+    static: tuple[Family, Selection], positions: Float[Array, "draw coordinate"], data: Data
+) -> tuple[Float[Array, "draw block parameter"]]:
+    values = selected(static, positions, data)
+    filled = jnp.pad(values, ((0, 0), (0, -values.shape[1] % _BLOCK)), mode="edge")
+    return (filled.reshape(len(values), -1, _BLOCK),)
+
+
+def worst_mixing(_: None, draws: Float[Array, "chain draw parameter"]) -> tuple[Scalar, Scalar]:
+    """The least bulk ESS and the largest R-hat. What cannot be computed counts as the worst."""
+    return jnp.nan_to_num(ess_bulk(draws)).min(), jnp.nan_to_num(rhat(draws), nan=jnp.inf).max()
+
+
+def _mixing(
+    engine: Engine, selection: Selection, chunks: Sequence[Chunk]
+) -> Work[tuple[float, float]]:
+    static = engine.family, selection
+    values = yield [
+        engine.call(in_blocks, Each(chunk.positions), static=static, keep=1) for chunk in chunks
+    ]
+    block, chain, draw = np.ogrid[: -(-selection.size // _BLOCK), :CHAINS, : CHUNK * len(chunks)]
+    draws = pick([own for (own,) in values], draw // CHUNK, chain, draw % CHUNK, block)
+    ess, r_hat = yield from result_of(Call(worst_mixing, None, (Each(draws),)))
+    return float(ess.min()), float(r_hat.max())
+
+
+def judge(engine: Engine, goal: Goal, chunks: Sequence[Chunk]) -> Work[Verdict]:
+    """The draws of one mode."""
+    ess, r_hat = yield from _mixing(engine, goal.watched, chunks)
+    met = ess >= goal.ess and r_hat <= goal.r_hat
+    if met and goal.others.size:
+        _, elsewhere = yield from _mixing(engine, goal.others, chunks)
+        met = elsewhere <= max(goal.r_hat, MOST_R_HAT_ELSEWHERE)
+    return Verdict(met, ess, r_hat)

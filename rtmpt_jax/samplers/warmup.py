@@ -1,0 +1,119 @@
+"""Warm-up: search from dispersed starts, and tune four chains in each place that is found."""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from rtmpt_jax.devices.calls import Common, Each, Work, together
+from rtmpt_jax.devices.pools import Held
+from rtmpt_jax.samplers import hmc
+from rtmpt_jax.samplers.chain import CHAINS, Chunk, Tuning
+from rtmpt_jax.samplers.disagreements import find_jumps
+from rtmpt_jax.samplers.engine import Engine
+from rtmpt_jax.samplers.explorers import (
+    Explorer,
+    draw_count,
+    explorers_of,
+    four_chains,
+    history,
+    overlapping,
+)
+from rtmpt_jax.samplers.jumps import Jumps
+from rtmpt_jax.samplers.metric import METRIC_DRAWS, estimate_metric
+from rtmpt_jax.samplers.search import climb, representatives
+
+STARTS = 16
+_SAME_OPTIMUM = 0.35  # in every population mean, on its link scale
+_STARTS_APART = 1.5  # in the sum of two starts' SDs, for one person's parameter to earn a jump
+_MOST_SHRINKING = 2.5  # of the step size in a chunk; beyond that its trajectories were too short
+_MOST_REPEATS = 2
+
+
+class Stage(NamedTuple):
+    probes: int
+    """The draws at which the metric's curvature is measured."""
+    duration: float
+    """Of a trajectory, in the widest posterior SD."""
+    rates: tuple[float, ...]
+    """At which the step size adapts, in each chunk."""
+
+
+_EXPLORING = Stage(4, 1.0, (1.0,)), Stage(8, 1.0, (1.0, 0.4))
+
+
+class Tuned(NamedTuple):
+    chains: Held
+    tuning: Tuning
+    explorers: list[Explorer]
+
+
+def _search(engine: Engine) -> Work[list[list[Explorer]]]:
+    """For each distinct optimum, the starts that reached it."""
+    calls = [engine.call(climb, Each(engine.keys()), keep=2) for _ in range(STARTS // CHAINS)]
+    starts = [
+        start
+        for chains, positions, statistics, step_sizes in (yield calls)
+        for start in explorers_of(chains, [Chunk(positions, statistics)], step_sizes)
+        if np.isfinite(start.centre).all()
+    ]
+    if not starts:
+        raise FloatingPointError("No starting point has a finite posterior density.")
+    centres = np.array([start.centre for start in starts])
+    gap = np.abs(centres[:, None] - centres).max(-1)
+    nearest = gap[:, representatives(gap > _SAME_OPTIMUM)].argmin(1)
+    return [[starts[i] for i in np.flatnonzero(nearest == own)] for own in np.unique(nearest)]
+
+
+def _tuning(metric: Held, step_size: float, duration: float, jumps: Jumps | None) -> Tuning:
+    steps = min(hmc.MAX_STEPS, duration / step_size) if math.isfinite(duration) else 1
+    return Tuning(metric, float(step_size), float(steps), jumps)
+
+
+def tune(
+    engine: Engine, group: Sequence[Explorer], stage: Stage, jumps: Jumps | None
+) -> Work[Tuned]:
+    """Give a group four chains, with one metric and one step size.
+
+    The number of leapfrog steps is fixed within a chunk, so that a batch's work is known.
+    """
+    distinct = float(min(draw_count(group), METRIC_DRAWS))
+    arguments = history(group, METRIC_DRAWS), distinct, Common(stage.probes)
+    ((metric, widest),) = yield [engine.call(estimate_metric, *arguments, keep=1)]
+    chains, chunks, duration = four_chains(group), [], stage.duration * widest
+    tuning = _tuning(metric, median(e.step_size for e in group), duration, jumps)
+    for rate in stage.rates:
+        for _ in range(1 + _MOST_REPEATS):
+            call = engine.advance(hmc.advance, chains, tuning, adapt=rate)
+            ((chains, positions, statistics, step_sizes),) = yield [call]
+            steps, step_size = tuning.steps, median(step_sizes)
+            tuning = _tuning(metric, step_size, duration, jumps)
+            if tuning.steps < _MOST_SHRINKING * steps:
+                break
+        chunks.append(Chunk(positions, statistics))
+    return Tuned(chains, tuning, explorers_of(chains, chunks, step_sizes))
+
+
+def _moving(explorer: Explorer) -> bool:
+    return any(chunk.statistics.acceptance[explorer.number].any() for chunk in explorer.chunks)
+
+
+def explore(
+    engine: Engine, report: Callable[[str], None]
+) -> Work[tuple[list[Explorer], Jumps | None]]:
+    """Warmed-up chains from each optimum, and the jumps on which the starts disagree."""
+    report("Searching for modes")
+    groups = yield from _search(engine)
+    starts = [start for group in groups for start in group]
+    jumps = yield from find_jumps(engine, starts, _STARTS_APART)
+    del starts  # their draws need not stay on the device
+    report("Warming up")
+    for stage in _EXPLORING:
+        tuned = yield from together([tune(engine, group, stage, jumps) for group in groups])
+        explorers = [explorer for own in tuned for explorer in own.explorers if _moving(explorer)]
+        if not explorers:
+            raise FloatingPointError("No chain found a finite posterior density.")
+        groups = overlapping(explorers)
+    return explorers, jumps

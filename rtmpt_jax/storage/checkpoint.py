@@ -1,0 +1,84 @@
+"""A run on disk, tied to its model, trials, priors and settings."""
+
+import hashlib
+import json
+import time
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rtmpt_jax.errors import InputError
+from rtmpt_jax.files import PathLike, prepare_folder
+from rtmpt_jax.problem import Problem
+from rtmpt_jax.results.settings import Settings
+from rtmpt_jax.samplers.run import Run
+from rtmpt_jax.storage import netcdf, sampler_state, version1
+
+_SAVE_EVERY = 5.0  # seconds; chunks shorter than this are saved together
+
+Log = list[dict[str, float]]
+"""Time used and convergence reached, after the warm-up and at each check."""
+
+
+class Checkpoint:
+    """Without a path it keeps nothing."""
+
+    def __init__(self, path: PathLike | None, problem: Problem, settings: Settings) -> None:
+        self.path = None if path is None else prepare_folder(Path(path).parent) / Path(path).name
+        self.problem, self.settings = problem, settings
+        self._unsaved: tuple[Run, Log] | None = None
+        self._saved_at = time.monotonic()
+
+    @cached_property
+    def _trials(self) -> str:
+        return self.problem.trials.table.drop(columns="row").to_csv()
+
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        trials = hashlib.sha256(self._trials.encode()).hexdigest()
+        return {"problem": self.problem.describe(), "settings": asdict(self.settings)} | {
+            "trials": trials
+        }
+
+    def _is_ours(self, stored: dict[str, Any]) -> bool:
+        """It is compared as this release understands it, which may have more settings."""
+        if stored["problem"]["family"] != self._identity["problem"]["family"]:
+            return False
+        if stored["trials"] != self._identity["trials"]:
+            return False
+        theirs = self.problem.restore(stored["problem"], self.problem.trials).describe()
+        same_problem = json.dumps(theirs) == json.dumps(self._identity["problem"])
+        return same_problem and Settings(**stored["settings"]) == self.settings
+
+    def load(self) -> tuple[Run, Log] | None:
+        if self.path is None or not self.path.exists():
+            return None
+        with netcdf.read(self.path, "checkpoint") as (groups, about, version):
+            if version == 1:
+                identity = self.problem.describe(), asdict(self.settings), self._trials
+                ours = about["fingerprint"] == version1.checkpoint_fingerprint(*identity)
+            else:
+                ours = self._is_ours(about)
+            if not ours:
+                raise InputError(
+                    f"{self.path} holds an unfinished fit of another model, trials or settings. "
+                    "Repeat that fit's command to finish it, or delete the file."
+                )
+            if version == 1:
+                return version1.run(groups["run"], self.problem), about["log"]
+            run = sampler_state.decode(groups.get("sampler"))
+            return None if run is None else (run, about["log"])
+
+    def note(self, run: Run, log: Log) -> None:
+        """The latest state. It is saved if the last save is some seconds ago."""
+        self._unsaved = run, list(log)
+        if time.monotonic() - self._saved_at > _SAVE_EVERY:
+            self.save()
+
+    def save(self) -> None:
+        if self.path is not None and self._unsaved is not None:
+            run, log = self._unsaved
+            groups = {"sampler": sampler_state.encode(run)}
+            netcdf.write(self.path, "checkpoint", groups, self._identity | {"log": log})
+            self._unsaved, self._saved_at = None, time.monotonic()

@@ -1,0 +1,174 @@
+"""The migration from format version 1, and all that this release knows about that format.
+
+Version 1 kept draws as the sampler's positions. They are read through `Family.quantities`, so a
+change to a family's coordinates must move the old map here. `tests/stored` shows if one did not.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from rtmpt_jax.problem import Problem
+from rtmpt_jax.results.draws import Draws, draws_of_run
+from rtmpt_jax.results.evaluator import evaluator_for
+from rtmpt_jax.samplers.chain import Chain, Chunk, Statistics, Tuning
+from rtmpt_jax.samplers.evidence import Evidence
+from rtmpt_jax.samplers.hmc import MAX_STEPS
+from rtmpt_jax.samplers.jumps import Jumps
+from rtmpt_jax.samplers.metric import Metric
+from rtmpt_jax.samplers.modes import Mode
+from rtmpt_jax.samplers.run import Run, in_chunks
+from rtmpt_jax.storage.sampler_state import nested
+
+_SHARED_PRIORS = {
+    "item_scale_mean": 0.0,
+    "item_scale_sd": 0.5,
+    "item_extra_df": 1.0,
+    "contaminant_rate": 0.02,
+    "contaminant_logit_sd": 1.5,
+    "contaminant_time": 1.0,
+    "contaminant_log_sd": 2.0,
+}
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "settings": {"seed": 1, "sampler": "hmc", "ess": 400.0, "r_hat": 1.01, "monitor": "population"},
+    "max_iterations": {"hmc": 10_000, "gibbs": 100_000},
+    "options": {"contaminants": False, "times": True},
+    "truth": {"motor_sd": 50.0, "variance_df": 2.0},
+    "rtmpt": _SHARED_PRIORS
+    | {
+        "probit_mean": 0.0,
+        "probit_sd": 1.0,
+        "rate_shape": 1.0,
+        "rate_rate": 0.1,
+        "motor_mean": 0.0,
+        "motor_sd": 10**0.5,
+        "scale_mean": 1.0,
+        "scale_sd": 1.0,
+        "extra_df": 1.0,
+        "motor_scale_mean": 1.0,
+        "motor_scale_sd": 1.0,
+        "motor_extra_df": 1.0,
+        "variance_df": 2.0,
+        "omega_shape": 0.0025,
+        "omega_rate": 0.5,
+        "effect_sd": 0.5,
+    },
+    "weibull": _SHARED_PRIORS
+    | {
+        "intercept_mean": 0.0,
+        "intercept_sd": 5.0,
+        "effect_sd": 3.0,
+        "log_shape_mean": 0.5,
+        "log_shape_sd": 0.7,
+        "scale_mean": 0.0,
+        "scale_sd": 1.0,
+        "extra_df": 1.0,
+        "shift_low": 0.0,
+        "shift_high": 3600.0,
+    },
+}
+"""What a version-1 study assumed wherever its specification was silent; see `studies.defaults`."""
+
+_SETTINGS = "seed", "sampler", "ess", "r_hat", "max_iterations"
+_PROBLEM = {
+    "rtmpt": ("family", "model", "formulas"),
+    "weibull": ("family", "formula", "contaminants"),
+}
+
+
+def _only(values: Mapping[str, Any], names: Any) -> dict[str, Any]:
+    return {name: values[name] for name in names}
+
+
+def settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that version 1 knew."""
+    return _only(values, _SETTINGS)
+
+
+def description(described: Mapping[str, Any]) -> dict[str, Any]:
+    """`Problem.describe`, with only what version 1 knew."""
+    family = described["family"]
+    known = _only(described, _PROBLEM[family])
+    known["priors"] = _only(described["priors"], DEFAULTS[family])
+    if family == "rtmpt":
+        known["model"] = _only(described["model"], ("text", "restrictions", "response_map"))
+        known["options"] = _only(described["options"], ("times", "contaminants", "timeouts"))
+    return known
+
+
+def fingerprint(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def checkpoint_fingerprint(
+    described: Mapping[str, Any], given: Mapping[str, Any], trials: str
+) -> str:
+    return fingerprint(description(described), settings(given), trials)
+
+
+def _mode(old: SimpleNamespace, draws: list[SimpleNamespace], means: int) -> Mode:
+    each = [Chain(chain.position, chain.log_density, tuple(chain.latent)) for chain in old.chains]
+    tuning, metric, jumps = old.tuning, old.tuning.metric, getattr(old.tuning, "jumps", None)
+    if jumps is not None:
+        sides = jumps.centre, jumps.scale, jumps.slope, jumps.curvature
+        jumps = Jumps(jumps.used, jumps.person, *sides)
+    chunks = [
+        Chunk(d.position, Statistics(d.position[..., :means], d.acceptance, d.divergences, d.steps))
+        for d in draws
+    ]
+    return Mode(
+        chains=jax.tree.map(lambda *parts: np.stack(parts), *each),
+        tuning=Tuning(
+            Metric(metric.centre, metric.joint, metric.loose, metric.blocks, metric.log_volume),
+            float(tuning.step_size),
+            float(min(tuning.duration / tuning.step_size, MAX_STEPS)),
+            jumps,
+        ),
+        evidence=Evidence(float(old.evidence.estimate), float(old.evidence.error)),
+        chunks=[chunk for whole in chunks for chunk in in_chunks(whole)],
+    )
+
+
+def run(stored: xr.Dataset, problem: Problem) -> Run:
+    """From the group ``run`` of a fit or a checkpoint."""
+    old = nested(stored, lambda _, fields: SimpleNamespace(**fields))
+    means = problem.family.dimensions.means
+    return Run(
+        modes=[_mode(*own, means) for own in zip(old.modes, old.chunks, strict=True)],
+        negligible=[
+            (Evidence(float(mass.estimate), float(mass.error)), centre)
+            for mass, centre in old.negligible
+        ],
+        calls=int(old.calls),
+        first_check=int(old.first_check),
+        thin=int(old.thin),
+        iterations=int(old.iterations),
+        retunings=int(old.retunings),
+        least_ess=float(old.least_ess),
+        r_hat=float(old.r_hat),
+        crossed=bool(old.crossed),
+        met=bool(old.met),
+    )
+
+
+def draws(groups: Mapping[str, xr.Dataset], problem: Problem, migrated: Run) -> Draws:
+    """A fit's named parameters are worked out from its positions. Its posterior stays as stored."""
+    with evaluator_for(problem) as evaluator:
+        computed = draws_of_run(problem, evaluator, migrated)
+    several = len(computed.modes) > 1
+    return computed._replace(
+        modes=[
+            mode._replace(posterior=groups[f"mode_{i}" if several else "posterior"])
+            for i, mode in enumerate(computed.modes)
+        ],
+        light_modes=[
+            light._replace(centre=groups[f"negligible_{i}"])
+            for i, light in enumerate(computed.light_modes)
+        ],
+    )

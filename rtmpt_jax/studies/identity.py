@@ -1,0 +1,107 @@
+"""All that decides a data set's result. The number of data sets and the hardware do not."""
+
+import hashlib
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
+import jax
+import numpy as np
+
+from rtmpt_jax.hierarchy.truth import Truth
+from rtmpt_jax.problem import Problem
+from rtmpt_jax.storage import version1
+from rtmpt_jax.studies.defaults import Defaults, departures
+from rtmpt_jax.studies.spec import Condition, Spec
+from rtmpt_jax.trees.model import Model
+
+
+def _tree(model: Model) -> dict[str, Any]:
+    """As it was understood, so that its comments and layout may change."""
+    categories = [
+        {
+            "tree": category.tree,
+            "category": category.name,
+            "response": model.response_of[category],
+            "paths": [str(path) for path in model.paths if (path.tree, path.category) == category],
+        }
+        for category in model.categories
+    ]
+    return {"categories": categories, "restrictions": model.restricted}
+
+
+def _model(problem: Problem, defaults: Defaults) -> dict[str, Any]:
+    described = problem.describe()
+    identity = {"priors": departures(described["priors"], defaults[described["family"]])}
+    if model := getattr(problem, "model", None):
+        options = departures(described["options"], defaults["options"])
+        return identity | _tree(model) | {"formulas": described["formulas"], "options": options}
+    options = departures({"contaminants": described["contaminants"]}, defaults["options"])
+    return identity | {"formula": described["formula"], "options": options}
+
+
+def _rounded(value: Any) -> Any:
+    """Names and numbers as plain JSON, without the last digits, in which machines may differ."""
+    if isinstance(value, str | None):
+        return value
+    if hasattr(value, "items"):
+        return {str(key): _rounded(part) for key, part in value.items()}
+    if hasattr(value, "__len__"):
+        return [_rounded(part) for part in value]
+    return float(f"{value:.10g}")
+
+
+def _truth(truth: Truth | None, defaults: Defaults) -> Any:
+    if truth is None:
+        return "prior"
+    unstated = {"sds": {}, "item_sds": {}, "correlations": [], "max_motor_sd": math.inf}
+    return departures(_rounded(vars(truth)), unstated | defaults["truth"])
+
+
+def _condition(condition: Condition, defaults: Defaults) -> dict[str, Any]:
+    design = condition.design.sort_index(axis=1).to_csv(index=False, lineterminator="\n")
+    followed = condition.followed
+    return {
+        "labels": condition.labels,
+        "design": hashlib.sha256(design.encode()).hexdigest(),
+        "deadline": condition.deadline,
+        "truth": _truth(condition.truth, defaults),
+        "fitted": [
+            {"name": name} | _model(own, defaults) for name, own in condition.fitted.items()
+        ],
+        "contrast": followed.set_index("key")["weight"].to_dict() if "weight" in followed else None,
+    }
+
+
+def identity(spec: Spec) -> dict[str, Any]:
+    """As JSON values, under the format's own names, and only where it departs from the defaults."""
+    defaults, settings = spec.defaults, asdict(spec.settings) | {"monitor": spec.monitor}
+    budget = {"max_iterations": defaults["max_iterations"][spec.settings.sampler]}
+    described = {
+        "kind": spec.kind,
+        "settings": departures(settings, defaults["settings"] | budget),
+        "conditions": [_condition(condition, defaults) for condition in spec.conditions],
+    }
+    return json.loads(json.dumps(described, default=float))
+
+
+def version1_fingerprint(spec: Spec) -> str:
+    """What a folder of format version 1 has in place of an identity."""
+
+    def essence(problem: Problem) -> dict[str, Any]:
+        model = repr(getattr(problem, "model", None))
+        return version1.description(problem.describe()) | {"model": model}
+
+    conditions = [
+        (
+            c.labels,
+            c.source.trials.table.to_csv(),
+            [essence(problem) for problem in (c.source, *c.fitted.values())],
+            [(np.round(x, 9) + 0.0).tolist() for x in jax.tree.leaves(c.population)],
+            c.followed.filter(["key", "weight"]).to_csv(),
+        )
+        for c in spec.conditions
+    ]
+    settings = version1.settings(asdict(spec.settings))
+    return version1.fingerprint(spec.kind, settings, spec.monitor, spec.models, conditions)

@@ -1,0 +1,87 @@
+"""A posterior that is known exactly and compiles quickly, for tests of the engine."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rtmpt_jax.catalogue import Catalogue
+from rtmpt_jax.data.trials import Trials
+from rtmpt_jax.family import Dimensions, Pointwise
+from rtmpt_jax.samplers import hmc
+
+
+class Given(NamedTuple):
+    observed: Any = None
+
+
+@dataclass(frozen=True)
+class TwoModes:
+    """A narrow, high mode at -1.5 and a wide, low one at 1.5. The data give the first's mass."""
+
+    dimensions = Dimensions(means=1, population=2, joint=2, loose=1, block=2, persons=5)
+    working_bytes = 0
+
+    def start(self, key, data):
+        return jax.random.normal(key, (self.dimensions.size,)) + 2 * jnp.eye(13)[0] * jnp.sign(
+            jax.random.normal(key)
+        )
+
+    def log_density(self, position, data):
+        mass = data.observed
+
+        def mode(centre, sd):
+            scales = jnp.where(jnp.arange(13) == 0, 0.1, sd)
+            return jax.scipy.stats.norm.logpdf(position, centre * jnp.eye(13)[0], scales).sum()
+
+        return jnp.logaddexp(jnp.log(mass) + mode(-1.5, 0.4), jnp.log1p(-mass) + mode(1.5, 1.0))
+
+    def force(self, position, data):
+        return jax.grad(self.log_density)(position, data).astype(position.dtype)
+
+    def interweave(self, key, position, data):
+        return position, 0.0
+
+    def quantities(self, position, data):
+        return {"x": position[:2]}
+
+    def report(self, quantities, data):
+        return quantities
+
+    def observe(self, data, responses):
+        return data._replace(observed=responses)
+
+    def pointwise(self, quantities, data):
+        return Pointwise(jnp.zeros(1), jnp.zeros(1))
+
+
+class Unchanged:
+    def named(self, quantities):
+        return xr.Dataset({"x": (("chain", "draw", "axis"), quantities["x"])})
+
+    def quantities(self, parameters):
+        return {"x": parameters["x"].to_numpy()}
+
+
+class Toy:
+    family, design, order, explained = TwoModes(), Given(), np.arange(1), ()
+    naming = Unchanged()
+    trials = Trials(pd.DataFrame({"row": ["1"], "person": ["1"], "rt": [1.0], "dropped": [False]}))
+
+    def __init__(self, mass):
+        self.responses = np.float64(mass)
+        self.catalogue = Catalogue(group=["all"], axis=["first", "second"])
+        self.catalogue.add("x", "population", "x", ("axis",), {"first": "a", "second": "b"})
+
+    def sampler(self, name):
+        return hmc.advance
+
+    def remarks(self, posterior):
+        return []
+
+    def describe(self):
+        return {}
