@@ -22,4 +22,4 @@ if __name__ == "__main__":
     code = "import sys, rtmpt_jax as r; f = r.load(sys.argv[1]); r.compare(f); r.log_likelihood(f)"
     subprocess.run([sys.executable, "-c", code, sys.argv[1]], check=True)
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-    print(f"{len(trials):,} trials by {4 * fit.run.length:,} draws: {peak:.2f} GB")
+    print(f"{len(trials):,} trials by {4 * fit.draws.length:,} draws: {peak:.2f} GB")

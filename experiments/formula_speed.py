@@ -10,11 +10,13 @@ import pandas as pd
 from common import HERE, hardware
 
 import rtmpt_jax as rtmpt
+from rtmpt_jax.devices.calls import Common, Each, once
+from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.problem import observed_data
 from rtmpt_jax.process.problem import ProcessProblem
-from rtmpt_jax.samplers.chain import CHUNK, Chain, Tuning
-from rtmpt_jax.samplers.device import local_device
+from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Tuning
 from rtmpt_jax.samplers.engine import Engine
+from rtmpt_jax.samplers.metric import estimate_metric
 from rtmpt_jax.samplers.search import climb
 from rtmpt_jax.studies.simulation import draw_data_set
 from rtmpt_jax.studies.spec import read_spec
@@ -26,8 +28,8 @@ CODINGS = {"own SD for each level": "0 + {0} + (0 + {0} | person)", "one person 
 def problems(device) -> dict[str, ProcessProblem]:
     condition = read_spec(HERE / "recovery.toml").conditions[0]
     source, key = condition.source, np.array([0, 1], np.uint32)
-    ((responses, _),) = device.map(
-        draw_data_set, source.family, [(key, condition.population, source.design)]
+    responses, _ = once(
+        device, draw_data_set, source.family, key, condition.population, source.design
     )
     table = source.labelled(responses)
     kind, old = table["tree"].str[:-1], table["category"] == "old"
@@ -50,21 +52,25 @@ def problems(device) -> dict[str, ProcessProblem]:
 
 
 def main() -> None:
-    with local_device() as device:
+    with open_cores() as cpu:
         ready, rows = [], []
-        for name, problem in problems(device).items():
-            engine = Engine(problem.family, observed_data(problem, device), device, (1,))
-            (draws,) = engine.random(climb, [()])
-            (metric,) = engine.metrics([draws], probes=4)
-            chain = Chain(draws[0].astype(float), np.float64(-np.inf))
-            tuning = Tuning(metric, np.float64(0.05), np.float64(0.05 * STEPS))
+        for name, problem in problems(cpu).items():
+            observed = observed_data(problem, cpu).observed
+            engine = Engine(problem.family, problem.design, observed, (1,))
+            ((chains, draws, _, _),) = cpu.answer([engine.call(climb, Each(engine.keys()))])
+            ((metric, _),) = cpu.answer([engine.call(estimate_metric, draws[0], 50.0, Common(4))])
+            tuning = Tuning(metric, 0.05, float(STEPS))
             for sampler in ("hmc", "gibbs"):
-                chains, _, _ = engine.advance(problem.sampler(sampler), [chain], [tuning])
-                ready.append((name, sampler, engine, (problem.sampler(sampler), chains, [tuning])))
-        for name, sampler, engine, arguments in ready * 8:  # in turn, so that drift hits all alike
+                ((moved, *_),) = cpu.answer(
+                    [engine.advance(problem.sampler(sampler), chains, tuning)]
+                )
+                ready.append(
+                    (name, sampler, engine.advance(problem.sampler(sampler), moved, tuning))
+                )
+        for name, sampler, call in ready * 5:  # in turn, so that drift hits all alike
             began = time.process_time()
-            engine.advance(*arguments)
-            rows.append((name, sampler, (time.process_time() - began) / CHUNK * 1000))
+            cpu.answer([call])
+            rows.append((name, sampler, (time.process_time() - began) / CHAINS / CHUNK * 1000))
     table = pd.DataFrame(rows, columns=["model", "sampler", "ms"])
     table = table.pivot_table("ms", "model", "sampler", aggfunc="median")
     print(f"{hardware()}\n{table.join(table / table.loc['copied by hand'], rsuffix='_ratio')}")

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from rtmpt_jax.samplers.device import precision
+from rtmpt_jax.devices.programs import precision
 from tests.cases import AWKWARD, planned
 from tests.samplers.test_joint_distribution import DESIGN, LIMIT, hmc_transition, z_scores
 

@@ -12,7 +12,9 @@ import numpy as np
 from common import HERE, hardware
 
 import rtmpt_jax as rtmpt
-from rtmpt_jax.samplers.device import key_for, local_device, once
+from rtmpt_jax.devices.calls import once
+from rtmpt_jax.devices.choice import open_cores
+from rtmpt_jax.samplers.engine import key_for
 from rtmpt_jax.studies.simulation import draw_data_set
 from rtmpt_jax.studies.spec import read_spec
 
@@ -21,7 +23,7 @@ def main(dataset: int, person: int, process: str, seeds: list[int]) -> None:
     spec = read_spec(HERE / "recovery.toml")
     problem, population = spec.conditions[0].source, spec.conditions[0].population
     arguments = key_for(spec.settings.seed, 0, dataset), population, problem.design
-    with local_device() as device:
+    with open_cores() as device:
         responses, _ = once(device, draw_data_set, problem.family, *arguments)
     print(hardware())
     for seed in seeds:
@@ -30,9 +32,9 @@ def main(dataset: int, person: int, process: str, seeds: list[int]) -> None:
         slower = (own["person_time_minus"] > own["person_time_plus"]).to_numpy().astype(float)
         error = arviz_stats.mcse(slower, method="mean") if slower.std() else np.nan
         print(
-            f"Seed {seed}: converged {fit.converged} after {fit.run.iterations} iterations, "
-            f"{fit.log[-1]['cpu_seconds']:.0f} CPU-s. Share {slower.mean():.3f} ({error:.3f}), "
-            f"{np.count_nonzero(np.diff(slower))} crossings.",
+            f"Seed {seed}: converged {fit.converged} after {fit.draws.outcome.iterations} "
+            f"iterations, {fit.log[-1]['cpu_seconds']:.0f} CPU-s. Share {slower.mean():.3f} "
+            f"({error:.3f}), {np.count_nonzero(np.diff(slower))} crossings.",
             flush=True,
         )
 

@@ -1,0 +1,99 @@
+"""One chunk of a sampler for several kinds of model, compiled for an H100."""
+
+import tomllib
+
+import jax
+import numpy as np
+import pandas as pd
+from common import HERE
+
+from dry_run import traffic
+from rtmpt_jax.devices.batches import roles_of, vmapped
+from rtmpt_jax.devices.calls import Common, plain
+from rtmpt_jax.devices.programs import precision
+from rtmpt_jax.problem import observe
+from rtmpt_jax.samplers import disagreements
+from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Tuning
+from rtmpt_jax.samplers.engine import Engine
+from rtmpt_jax.samplers.metric import estimate_metric
+from rtmpt_jax.samplers.search import climb
+from rtmpt_jax.studies.design import design_table, planned_problem
+from rtmpt_jax.trees.model import Model
+
+WIDTH = 64  # data sets
+LAW = "rt ~ log(x) + (1 + log(x) | person) + (1 | item)"
+
+
+def cases() -> dict:
+    spec = tomllib.loads((HERE / "recovery.toml").read_text())
+    model = Model.from_file(HERE / spec["model"])
+    trees = design_table(model, spec["design"]["people"], spec["design"]["trials"], None, ())
+    words = pd.DataFrame({"item": np.arange(300), "x": np.geomspace(1, 200, 300)})
+    times = design_table(LAW, 24, None, words, ())
+    return {
+        "recovery design, HMC": (planned_problem(model, trees, {}), "hmc"),
+        "recovery design, Gibbs": (planned_problem(model, trees, {}), "gibbs"),
+        "with contaminants": (planned_problem(model, trees, {"contaminants": True}), "hmc"),
+        "regression": (planned_problem(LAW, times, {}), "hmc"),
+        "regression with contaminants": (
+            planned_problem(LAW, times, {"contaminants": True}),
+            "hmc",
+        ),
+    }
+
+
+def _stacked(values, count: int):
+    def shape(x):
+        return jax.ShapeDtypeStruct((count, *np.shape(x)), jax.numpy.result_type(x))
+
+    return jax.tree.map(shape, values)
+
+
+def compiled_chunk(problem, sampler: str):
+    """From shapes alone."""
+    family, design, advance = problem.family, problem.design, problem.sampler(sampler)
+
+    def state(key):
+        observed = observe(family, design, problem.responses)
+        data = design._replace(observed=observed)
+        chain, draws, _, _ = climb(family, key, data)
+        metric, _ = estimate_metric(family, draws, 50.0, 4, data)
+        chain = advance(family, key, chain, Tuning(metric, 0.1, 20.0), 1, 0.0, data).chain
+        return observed, chain, metric
+
+    with precision():
+        design = jax.tree.map(jax.numpy.asarray, design)
+        observed, chain, metric = jax.eval_shape(state, np.zeros(2, np.uint32))
+        crowd = disagreements.Crowd(*np.ones((2, family.dimensions.block)))
+        tuning = Tuning(metric, 0.1, 20.0, disagreements.as_jumps([], crowd, None, False))
+        call = Engine(family, design, observed, (1,)).advance(
+            advance, _stacked(chain, CHAINS), tuning
+        )
+        arguments = [
+            jax.tree.map(jax.numpy.asarray, x.value)
+            if isinstance(x, Common)
+            else _stacked(plain(x), WIDTH)
+            for x in call.arguments
+        ]
+    return traffic.compile_for_h100(vmapped, (call.step, call.static, roles_of(call)), *arguments)
+
+
+def report() -> None:
+    """The exact density's repairs are left out: they are rare."""
+    rows, none = {}, {"iterations": CHUNK, "leapfrog": 0, "sweeps": 0, "jump": 0, "repair": 0}
+    for name, (problem, sampler) in cases().items():
+        loops = traffic.loops(compiled_chunk(problem, sampler))
+        rest = np.array(traffic.totals(loops, none))
+        parts = {"the rest of an iteration": rest}
+        for scope, part in [
+            ("leapfrog", "a leapfrog step"),
+            ("sweeps", "a sweep"),
+            ("jump", "a jump"),
+        ]:
+            if any(loop.turns == scope for loop in loops):
+                parts[part] = traffic.totals(loops, none | {scope: 1}) - rest
+        for part, (kernels, moved) in parts.items():
+            rows[name, part] = round(kernels / CHUNK), moved / CHUNK / WIDTH / CHAINS / 1e6
+    print(f"A dry run for an H100, in batches of {WIDTH * CHAINS} chains: counts, not timings.")
+    table = pd.DataFrame(rows, ["kernels", "MB a chain"]).T.astype({"kernels": int})
+    print(table.to_string(float_format="%.2f"))
