@@ -111,15 +111,16 @@ def gradient(layout: Layout, parameters: Parameters, nodes: Nodes) -> Parameters
     """Nearly the gradient of the summed log density, in the type of ``parameters``."""
     sd, mean = parameters.motor_sd, parameters.motor_mean
     log_a = jnp.minimum(jnp.log(parameters.rate) + jnp.log(sd), math.log(_FASTEST))
-    log_a = terms.on_slots(layout, stored(log_a), np.log(terms.filler(layout)))
+    log_a = stored(terms.on_slots(layout, stored(log_a), np.log(terms.filler(layout))))
     probability = stored(jnp.exp(parameters.path_log_probability))
     a = materialized(separated(log_a.reshape(len(log_a), -1)))  # long rows vectorise better
     a = a.reshape(log_a.shape)
     edges = materialized(terms.edge_weights(layout, a, probability))
     weights, direct = terms.collect(layout, edges, probability)
-    cells = Cells(a, weights, direct, mean, jnp.broadcast_to(sd, mean.shape))
+    cells = stored(Cells(a, weights, direct, mean, jnp.broadcast_to(sd, mean.shape)))
     flat = slopes(nodes, jax.tree.map(lambda x: x.reshape(*x.shape[:-2], -1), cells))
-    by = jax.tree.map(lambda x: x.reshape(*x.shape[:-1], *mean.shape), flat._replace(rival=None))
+    flat = stored(flat._replace(rival=None))
+    by = jax.tree.map(lambda x: x.reshape(*x.shape[:-1], *mean.shape), flat)
     own, *sums = (terms.on_edges(layout, x) for x in (a, *by.terms))
     by_path, by_log_a = stored(_by_edges(layout, own, edges, sums))
     if (untimed := layout.edge_time[0] == PAD).any():

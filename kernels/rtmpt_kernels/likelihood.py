@@ -102,18 +102,22 @@ def _repaired(
         cell = tiles.cell[place % len(tiles.cell)]
         return jax.nn.logsumexp(_path_values(function, layout, parameters, cell, rt[place]))
 
-    def repair_batch(number: Array, values: Array) -> Array:
-        wanted = number * REPAIR_BATCH + 1 + jnp.arange(REPAIR_BATCH)
-        places = jnp.searchsorted(hard_so_far, wanted, method="scan" if on_cpu() else "compare_all")
-        return values.at[places].set(jax.vmap(one)(places), mode="drop")
+    def repair_batch(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        values, hard = carry
+        places = jnp.searchsorted(
+            jnp.cumsum(hard, dtype=jnp.int32),
+            1 + jnp.arange(REPAIR_BATCH),
+            method="scan" if on_cpu() else "compare_all",
+        )
+        values = values.at[places].set(jax.vmap(one)(places), mode="drop")
+        return values, hard.at[places].set(False, mode="drop")
 
     # Nothing repairs parameters that are not numbers, and trying would hold up a whole batch.
     hopeless = jnp.isnan(jnp.vstack(parameters)).any(0)[tiles.cell % len(parameters.motor_sd)]
     hard = ~jnp.isfinite(values) & ~jnp.tile(hopeless, len(tiles.rt))
-    hard_so_far = jnp.cumsum(hard, dtype=jnp.int32)
     with jax.named_scope("repair"):
-        batches = longest(-(-hard_so_far[-1] // REPAIR_BATCH))
-        values = jax.lax.fori_loop(0, batches, repair_batch, values)
+        batches = longest(-(-hard.sum(dtype=jnp.int32) // REPAIR_BATCH))
+        values, _ = jax.lax.fori_loop(0, batches, repair_batch, (values, hard))
     return values.reshape(tiles.rt.shape)
 
 

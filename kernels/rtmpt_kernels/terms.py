@@ -75,7 +75,7 @@ def collect(
     term = layout.edge_order * layout.slot_time.size + _edge_cells(layout)
     weights = add_rows(edges, np.where(layout.edge_time != PAD, term, PAD), math.prod(shape))
     untimed = np.where(layout.edge_time[0] == PAD, layout.path_category, PAD)
-    return weights.reshape(*shape, -1), add_rows(probability, untimed, layout.categories)
+    return stored(weights).reshape(*shape, -1), add_rows(probability, untimed, layout.categories)
 
 
 class Truncation(NamedTuple):

@@ -67,7 +67,8 @@ class Packing(NamedTuple):
         cls, counts: Int[np.ndarray, "category person"], *, nodes: bool, spare: bool
     ) -> "Packing":
         """Sizes that suit cells of about these counts. ``spare`` ones hold for any other counts."""
-        width = tile_width(counts.sum() / (counts > 0).sum())
+        typical = counts.sum() / (counts > 0).sum()
+        width = tile_width(typical / 2 if spare else typical)  # spare tiles pad twice as much
         worst_case = (counts.sum() + counts.size * (width - 1)) // width
         needed = int((-(-counts // width)).sum())
         step = 2 ** max(0, needed.bit_length() - 5)  # so that like data sets share compiled code

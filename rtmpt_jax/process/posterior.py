@@ -18,7 +18,7 @@ from rtmpt_jax.process import generation, likelihood, links, readout
 from rtmpt_jax.process.arrays import Packing, ProcessData, State, Structure
 from rtmpt_jax.process.generation import PopulationValues
 from rtmpt_kernels import force
-from rtmpt_kernels.fusion import in_precision, materialized, product
+from rtmpt_kernels.fusion import in_precision, materialized, product, stored
 
 _MOST_JOINT_ENTRIES = 100  # more of the covariance's entries are too many for a dense metric
 
@@ -127,8 +127,8 @@ class ProcessPosterior:
             return given, log_prior + likelihood.smooth_part(structure, given, data)
 
         (given, _), pull_back = jax.vjp(forward, low)
-        by_inputs = likelihood.kernel_force(structure, self.packing, given, data)
-        return pull_back((by_inputs, dtype(1)))[0].astype(values.dtype)
+        by_inputs = likelihood.kernel_force(structure, self.packing, stored(given), data)
+        return pull_back((stored(by_inputs), dtype(1)))[0].astype(values.dtype)
 
     def force(self, position: Position, data: ProcessData) -> Position:
         return self._force_on(position, self._unpack, data)

@@ -14,6 +14,7 @@ from rtmpt_jax.samplers.disagreements import find_jumps
 from rtmpt_jax.samplers.engine import Engine, spaced
 from rtmpt_jax.samplers.evidence import Bridge, Evidence, anneal, log_ratios
 from rtmpt_jax.samplers.explorers import Explorer, history, overlapping
+from rtmpt_jax.samplers.hmc import MAX_STEPS
 from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.metric import METRIC_DRAWS
 from rtmpt_jax.samplers.warmup import Stage, tune
@@ -22,9 +23,10 @@ LEAST_MASS = 0.01
 _CHAINS_APART = 0.9  # in the sum of two chains' SDs, for one person's parameter to earn a jump
 _STAGES = (150, 600, 2400)  # of annealing: for all modes, those in doubt, and credible ones
 _RUNS = 4  # in each direction
-_PROBES = 32
+_PROBES = 16
 _DURATION = 2.0  # of a trajectory, in the widest posterior SD
 _DURATION_GROWTH = 2.5  # at each retuning
+_SHORTENING = 2  # while the step size is tuned, which depends little on the duration
 
 
 class Mode(NamedTuple):
@@ -88,9 +90,12 @@ def settle(
     jumps = yield from find_jumps(engine, explorers, _CHAINS_APART, known, urgent=retunings > 0)
     # Chains that are copies of one explorer need longer to forget each other.
     rates = (0.5,) if min(map(len, groups)) >= CHAINS else (0.5, 0.25)
-    stage = Stage(_PROBES, _DURATION * _DURATION_GROWTH**retunings, rates)
+    stage = Stage(_PROBES, _DURATION * _DURATION_GROWTH**retunings / _SHORTENING, rates)
     tuned = yield from together([tune(engine, group, stage, jumps) for group in groups])
-    modes = [Mode(own.chains, own.tuning, Evidence(0.0, 0.0), []) for own in tuned]
+    modes = []
+    for chains, tuning, _ in tuned:
+        steps = min(_SHORTENING * tuning.steps, MAX_STEPS)
+        modes.append(Mode(chains, tuning._replace(steps=steps), Evidence(0.0, 0.0), []))
     if len(modes) > 1:
         report(f"Weighing {len(modes)} candidate modes")
         modes = yield from _weigh(engine, modes, groups)

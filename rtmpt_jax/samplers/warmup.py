@@ -41,7 +41,8 @@ class Stage(NamedTuple):
     """At which the step size adapts, in each chunk."""
 
 
-_EXPLORING = Stage(4, 1.0, (1.0,)), Stage(8, 1.0, (1.0, 0.4))
+_EXPLORING = Stage(4, 0.7, (1.0,)), Stage(8, 0.7, (1.0, 0.4))
+"""Short trajectories will do, since the step size grows with each better metric."""
 
 
 class Tuned(NamedTuple):
