@@ -16,7 +16,8 @@ def study(datasets):
     began = time.process_time()
     with tempfile.TemporaryDirectory() as out:
         fits = rtmpt.study(sys.argv[1], out, datasets=datasets, progress=False).fits
-    return f"{(time.process_time() - began) / datasets:.2f} CPU-s, median ESS {fits.ess.median():.0f}"
+    seconds = (time.process_time() - began) / datasets
+    return f"{seconds:.2f} CPU-s, median ESS {fits.ess.median():.0f}"
 study(2)
 print(study(int(sys.argv[2])))
 """

@@ -54,7 +54,7 @@ def compiled_chunk(problem, sampler: str):
     family, design, advance = problem.family, problem.design, problem.sampler(sampler)
 
     def state(key):
-        observed = observe(family, design, problem.responses)
+        observed = observe(family, design, jax.tree.map(jax.numpy.asarray, problem.responses))
         data = design._replace(observed=observed)
         chain, draws, _, _ = climb(family, key, data)
         metric, _ = estimate_metric(family, draws, 50.0, 4, data)

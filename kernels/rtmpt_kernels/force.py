@@ -13,7 +13,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from rtmpt_kernels import terms
 from rtmpt_kernels.fusion import materialized, materialized_together, stored, sum_over, total
@@ -107,8 +107,33 @@ def _by_edges(
     return whole, jnp.where((layout.edge_time != PAD)[..., None], whole - a * total(longer), 0)
 
 
-def gradient(layout: Layout, parameters: Parameters, nodes: Nodes) -> Parameters:
-    """Nearly the gradient of the summed log density, in the type of ``parameters``."""
+def _slopes_by_tile(
+    nodes: Nodes, cells: Cells, cell: Int[Array, " tile"], rival: Array | None
+) -> Slopes:
+    """For nodes that come in tiles of one cell each. All rows travel together, in one table."""
+    a, weights, *rest = cells
+    table = stored(jnp.vstack([a, *weights, *rest]).T)
+    table = table.at[cell].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    table = materialized(table.T)
+    by_slot = table[:-3].reshape(-1, len(a), len(cell))
+    by = slopes(nodes, Cells(by_slot[0], by_slot[1:], *table[-3:]), rival)
+    table = materialized(stored(jnp.vstack([*by.terms, by.direct, by.mean, by.sd])).T)
+    sums = materialized(jax.ops.segment_sum(table, cell, a.shape[1], mode="promise_in_bounds").T)
+    direct, mean, sd = sums[-3:]
+    return Slopes(list(sums[:-3].reshape(-1, *a.shape)), direct, mean, sd, by.rival)
+
+
+def gradient(
+    layout: Layout,
+    parameters: Parameters,
+    nodes: Nodes,
+    cell: Int[Array, " tile"] | None = None,
+    rival: Float[Array, "node tile"] | None = None,
+) -> tuple[Parameters, Float[Array, "node tile"] | None]:
+    """Nearly the gradient of the weighted sum of log(density + exp(rival)), by both.
+
+    It has the type of ``parameters``. Without ``cell``, the nodes have a column for each cell.
+    """
     sd, mean = parameters.motor_sd, parameters.motor_mean
     log_a = jnp.minimum(jnp.log(parameters.rate) + jnp.log(sd), math.log(_FASTEST))
     log_a = stored(terms.on_slots(layout, stored(log_a), np.log(terms.filler(layout))))
@@ -118,8 +143,11 @@ def gradient(layout: Layout, parameters: Parameters, nodes: Nodes) -> Parameters
     edges = materialized(terms.edge_weights(layout, a, probability))
     weights, direct = terms.collect(layout, edges, probability)
     cells = stored(Cells(a, weights, direct, mean, jnp.broadcast_to(sd, mean.shape)))
-    flat = slopes(nodes, jax.tree.map(lambda x: x.reshape(*x.shape[:-2], -1), cells))
-    flat = stored(flat._replace(rival=None))
+    cells = jax.tree.map(lambda x: x.reshape(*x.shape[:-2], -1), cells)
+    flat = (
+        slopes(nodes, cells, rival) if cell is None else _slopes_by_tile(nodes, cells, cell, rival)
+    )
+    flat, by_rival = stored(flat._replace(rival=None)), flat.rival
     by = jax.tree.map(lambda x: x.reshape(*x.shape[:-1], *mean.shape), flat)
     own, *sums = (terms.on_edges(layout, x) for x in (a, *by.terms))
     by_path, by_log_a = stored(_by_edges(layout, own, edges, sums))
@@ -127,12 +155,13 @@ def gradient(layout: Layout, parameters: Parameters, nodes: Nodes) -> Parameters
         by_path += untimed[:, None] * probability * rows_at(by.direct, layout.path_category)
     by_path, by_mean, by_sd, *by_edge = materialized_together([by_path, by.mean, by.sd, *by_log_a])
     by_log_rate = add_rows(jnp.stack(by_edge), layout.edge_time, len(parameters.rate))
-    return Parameters(
+    by_parameters = Parameters(
         rate=by_log_rate / parameters.rate,
         path_log_probability=by_path,
         motor_mean=by_mean,
         motor_sd=total(add_rows(total(by_edge), layout.path_category, len(by_sd)) / sd + by_sd),
     )
+    return by_parameters, by_rival
 
 
 class _Sums(NamedTuple):

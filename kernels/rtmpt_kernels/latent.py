@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from rtmpt_kernels.fusion import stored, total
+from rtmpt_kernels.fusion import materialized, stored, total
 from rtmpt_kernels.layout import PAD, Layout, Parameters
 from rtmpt_kernels.mills import mills_ratio
 from rtmpt_kernels.variates import normal_quantile, uniform
@@ -83,25 +83,28 @@ def update(
     sd, mean = parameters.motor_sd[unit], parameters.motor_mean[category, unit]
     timed, left = rates[0] < jnp.inf, rt - total([jnp.zeros_like(rates[0]), *others])
     a, z, z0 = stored((jnp.where(timed, rates[0], 1) * sd, (left - mean) / sd, -mean / sd))
-    mirrored, top, scale, share = _interval(z0 - a, z - a)
+    _, top, scale, share = _interval(z0 - a, z - a)
     log_weight = parameters.path_log_probability.ravel()[place] + jnp.where(
         timed,
         stored(jnp.log(a * share * top)) + scale + a * (a / 2 - z),
         -z * z / 2,
     )
     log_weight = stored(jnp.where((paths != PAD) & (left > 0) & (share > 0), log_weight, -jnp.inf))
-    choice = stored(
+    choice = materialized(
         _pick(stored(jnp.exp(log_weight - reduce(jnp.maximum, list(log_weight)))), u[0])
     )
 
     def chosen(values: Array) -> Array:
         return stored(total([jnp.where(choice == i, values[..., i, :], 0) for i in range(options)]))
 
-    inside = chosen(top) * (1 - chosen(share) * u[1]) / math.sqrt(2 * math.pi)
-    x = stored(normal_quantile(stored(jnp.log(inside) + chosen(scale))))
-    x = jnp.where(chosen(mirrored) > 0, -x, x)
-    slowest = jnp.clip((chosen(z - a) - x) * sd, 0, chosen(left)) * chosen(timed)
-    path, rates, faster = chosen(paths), chosen(rates), []
+    # The chosen path's interval is worked out again, which costs less than keeping all of them.
+    path, rates, left, faster = chosen(paths), chosen(rates), chosen(left), []
+    timed = rates[0] < jnp.inf
+    a, z = stored((jnp.where(timed, rates[0], 1) * sd, (left - mean) / sd))
+    mirrored, top, scale, share = _interval(z0 - a, z - a)
+    inside = top * (1 - share * u[1]) / math.sqrt(2 * math.pi)
+    x = stored(normal_quantile(stored(jnp.log(inside) + scale)))
+    slowest = jnp.where(timed, jnp.clip((z - a - jnp.where(mirrored, -x, x)) * sd, 0, left), 0)
     for i, other in enumerate(chosen(others), 1):
         both = stored(slowest + other)
         decay = (rates[i] - rates[0]) * both  # given their sum, it is a truncated exponential

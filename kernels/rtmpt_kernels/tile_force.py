@@ -1,8 +1,7 @@
 """The force, summed over the trials themselves, tile by tile.
 
-It serves where quadrature nodes cannot stand for a cell: parameters that change from trial to
-trial, extreme times, and mixtures. Each tile fetches the paths of its own category, so cells
-without trials cost nothing.
+Each tile fetches the paths of its own category, so cells without trials cost nothing. That serves
+where most cells are empty, as they are when parameters change from trial to trial.
 """
 
 from functools import cache, reduce

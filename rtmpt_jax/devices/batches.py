@@ -13,7 +13,7 @@ from rtmpt_jax.devices.pools import Pool, Resident
 from rtmpt_jax.devices.programs import Programs
 
 _NARROWING = 32  # a few calls get a batch this much narrower; each width is compiled for
-_LAUNCH = 32  # what one more batch costs, in calls
+_LAUNCH = 1 / 8  # what one more batch costs, as a share of a wide one
 
 
 def plan(costs: Sequence[float], wide: int, narrow: int) -> list[int]:
@@ -21,7 +21,7 @@ def plan(costs: Sequence[float], wide: int, narrow: int) -> list[int]:
     time, best = np.zeros(len(costs) + wide).tolist(), [wide] * len(costs)
     for first in reversed(range(len(costs))):
         time[first], best[first] = min(
-            ((width + _LAUNCH) * costs[first] + time[first + width], width)
+            ((width + _LAUNCH * wide) * costs[first] + time[first + width], width)
             for width in (wide, narrow)
         )
     widths, first = [], 0

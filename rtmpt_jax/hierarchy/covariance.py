@@ -42,6 +42,8 @@ def log_scale_prior(prior: CovariancePrior, xi: Vector) -> Vector:
 
 def invert_lower(matrix: Matrix) -> Matrix:
     """It solves for the transpose, whose columns lie in memory as the inverse's rows should."""
+    if len(matrix) == 1:
+        return 1 / matrix
     identity = jnp.where(np.eye(len(matrix), dtype=bool), 1, 0 * matrix)  # in the matrix's kernel
     return solve_triangular(matrix.T, identity.T).T
 
@@ -111,7 +113,7 @@ class Covariance:
         return function(sd, entries, z)
 
     def from_factor(self, factor: Matrix, xi: Vector) -> tuple[Vector, Entries]:
-        """The inverse of `factor`."""
+        """The SDs and entries that `unwhiten` would turn into these."""
         bartlett = invert_lower(factor) * xi
         entries = jnp.concatenate([jnp.log(jnp.diag(bartlett)), bartlett[self._below]])
         return jnp.linalg.norm(factor, axis=1), entries

@@ -68,7 +68,7 @@ class Packing(NamedTuple):
     ) -> "Packing":
         """Sizes that suit cells of about these counts. ``spare`` ones hold for any other counts."""
         typical = counts.sum() / (counts > 0).sum()
-        width = tile_width(typical / 2 if spare else typical)  # spare tiles pad twice as much
+        width = tile_width(typical / 2 if spare and nodes else typical)  # spare ones pad more
         worst_case = (counts.sum() + counts.size * (width - 1)) // width
         needed = int((-(-counts // width)).sum())
         step = 2 ** max(0, needed.bit_length() - 5)  # so that like data sets share compiled code

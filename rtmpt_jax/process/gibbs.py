@@ -71,12 +71,10 @@ def _statistics(
             + jnp.asarray(lowered.category_response)[data.observed.category][None],
         ]
     )
-    cell = stored(slot * persons + person).ravel()
+    cell = stored((slot * persons + person).astype(jnp.int32)).ravel()
     variates = stored(jnp.concatenate([variate, latent.times, motor[None]])).ravel()
-    count, sums = (
-        jax.ops.segment_sum(x, cell, size * persons).reshape(size, persons)
-        for x in (jnp.ones_like(variates), variates)
-    )
+    summands = jnp.stack([jnp.ones_like(variates), variates], 1)  # one pass counts and adds
+    count, sums = jax.ops.segment_sum(summands, cell, size * persons).T.reshape(2, size, persons)
     return Statistics(count, sums, jax.ops.segment_sum(motor**2, person, persons))
 
 

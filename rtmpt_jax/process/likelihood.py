@@ -174,12 +174,14 @@ def kernel_force(
     if not structure.times:
         return jax.tree.map(jnp.zeros_like, given)
     if packing.nodes:
-        return Inputs(force.gradient(layout, given.parameters, observed.nodes), given.logit)
+        return Inputs(force.gradient(layout, given.parameters, observed.nodes)[0], given.logit)
     cells = _cells(observed.tiles.cell, data.plan)
     rival = given.logit[cells.person] + observed.contaminant if structure.contaminants else None
-    by_parameters, by_rival = tile_force.gradient(
-        layout, given.parameters, cells, observed.nodes, rival
-    )
+    if structure.per_trial or packing.tiles < layout.categories * cells.units:  # few are filled
+        by = tile_force.gradient(layout, given.parameters, cells, observed.nodes, rival)
+    else:
+        by = force.gradient(layout, given.parameters, observed.nodes, observed.tiles.cell, rival)
+    by_parameters, by_rival = by
     if by_rival is None:
         return Inputs(by_parameters, given.logit)
     by_logit = jax.ops.segment_sum(by_rival.sum(0), cells.person, len(given.logit))

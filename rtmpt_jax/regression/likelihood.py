@@ -8,6 +8,7 @@ time beyond the shift. That is still a density, and from 20 ms on it is the Weib
 """
 
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,28 +17,41 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from rtmpt_jax.family import Pointwise, Quantities, Responses
 from rtmpt_jax.hierarchy.contaminants import mixed
 from rtmpt_jax.regression.arrays import Plan, Tiled, WeibullData
-from rtmpt_kernels.fusion import stored, total
+from rtmpt_kernels.fusion import materialized, stored, total
 from rtmpt_kernels.variates import uniform
 
 _ONSET = 0.004  # seconds
 
 
-def log_rates(quantities: Quantities, plan: Plan) -> Tiled:
+class Personal(NamedTuple):
+    """The parameters of each tile's person."""
+
+    effects: Float[Array, "column tile"]
+    others: Float[Array, "other tile"]
+    gap: Float[Array, " tile"]
+
+
+def personal(quantities: Quantities, gap: Float[Array, " person"], plan: Plan) -> Personal:
+    """In one gather, since its derivative takes a GPU several kernels."""
+    table = jnp.vstack([quantities["person"], quantities["person_others"], gap])
+    table = materialized(table[:, plan.person])
+    return Personal(table[: len(plan.by_person)], table[len(plan.by_person) : -1], table[-1])
+
+
+def log_rates(quantities: Quantities, own: Personal, plan: Plan) -> Tiled:
     parts = [x * b for x, b in zip(plan.fixed, quantities["fixed"], strict=True)]
-    parts += list(plan.by_person * stored(quantities["person"][:, plan.person])[:, None])
+    parts += list(plan.by_person * stored(own.effects)[:, None])
     parts += [
         x * stored(b[plan.item]) for x, b in zip(plan.by_item, quantities["item"], strict=True)
     ]
     return total(parts)
 
 
-def tiled(
-    quantities: Quantities, log_rate: Tiled, gap: Array, data: WeibullData
-) -> tuple[Tiled, Tiled, Tiled]:
+def tiled(own: Personal, log_rate: Tiled, data: WeibullData) -> tuple[Tiled, Tiled, Tiled]:
     """Each trial's log density, its probability of being a contaminant, and its E."""
     plan, observed = data.plan, data.observed
-    log_shape, *logit = stored(quantities["person_others"][:, plan.person])
-    x, shape = observed.excess + stored(gap[plan.person]), stored(jnp.exp(log_shape))
+    log_shape, *logit = stored(own.others)
+    x, shape = observed.excess + stored(own.gap), stored(jnp.exp(log_shape))
     if logit:
         u = x / _ONSET
         soft = stored(jax.nn.softplus(u))
@@ -54,8 +68,8 @@ def tiled(
 
 
 def pointwise(quantities: Quantities, data: WeibullData) -> Pointwise:
-    log_rate, gap = log_rates(quantities, data.plan), gaps(quantities, data)
-    values, share, _ = tiled(quantities, log_rate, gap, data)
+    own = personal(quantities, gaps(quantities, data), data.plan)
+    values, share, _ = tiled(own, log_rates(quantities, own, data.plan), data)
     return Pointwise(values.ravel()[data.plan.place], share.ravel()[data.plan.place])
 
 
@@ -66,9 +80,10 @@ def gaps(quantities: Quantities, data: WeibullData) -> Float[Array, " person"]:
 
 def replicate(key: PRNGKeyArray, quantities: Quantities, data: WeibullData) -> Responses:
     (key, mixture_key), plan = jax.random.split(key), data.plan
-    log_shape, *logit = quantities["person_others"][:, plan.person]
+    person = personal(quantities, jnp.zeros_like(quantities["shift"]), plan)
+    log_shape, *logit = person.others
     log_e = jnp.log(-jnp.log(uniform(key, plan.real.shape)))
-    log_x = (log_e - log_rates(quantities, plan)) / jnp.exp(log_shape)
+    log_x = (log_e - log_rates(quantities, person, plan)) / jnp.exp(log_shape)
     x = jnp.exp(log_x)
     rt = quantities["shift"][plan.person] + x
     if logit:

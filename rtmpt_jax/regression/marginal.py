@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from rtmpt_jax.family import Pointwise, Quantities
 from rtmpt_jax.regression.arrays import Tiled, WeibullData
-from rtmpt_jax.regression.likelihood import gaps, log_rates, tiled
+from rtmpt_jax.regression.likelihood import gaps, log_rates, personal, tiled
 from rtmpt_jax.regression.posterior import WeibullPosterior
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
@@ -29,14 +29,15 @@ class ItemsIntegrated:
     def pointwise(self, quantities: Quantities, data: WeibullData) -> Pointwise:
         """By Gauss-Hermite quadrature about each item's conditional mode."""
         family, plan, (drawn,) = self.family, data.plan, quantities["item"]
-        log_rate, gap = log_rates(quantities, plan), gaps(quantities, data)
+        own = personal(quantities, gaps(quantities, data), plan)
+        log_rate = log_rates(quantities, own, plan)
         precision = 1 / quantities["item_covariance"][0, 0]
 
         def by_item(values: Tiled) -> Float[Array, " item"]:
             flat = jnp.where(plan.real, values, 0).ravel()
             return jax.ops.segment_sum(flat, plan.item.ravel(), family.items.members)
 
-        _, share, e = tiled(quantities, log_rate, gap, data)
+        _, share, e = tiled(own, log_rate, data)
         count, exposure, mode = by_item(1 - share), by_item((1 - share) * e), drawn
         for _ in range(_NEWTON_STEPS):
             expected = exposure * jnp.exp(mode - drawn)
@@ -45,7 +46,7 @@ class ItemsIntegrated:
 
         def at(node: Array) -> Float[Array, " item"]:
             effect = mode + sd * node
-            values = tiled(quantities, log_rate + (effect - drawn)[plan.item], gap, data)[0]
+            values = tiled(own, log_rate + (effect - drawn)[plan.item], data)[0]
             return by_item(values) + (node**2 - precision * effect**2) / 2
 
         weights = _WEIGHTS[:, None] / _WEIGHTS.sum()

@@ -140,8 +140,9 @@ class WeibullPosterior:
 
     def log_density(self, position: Position, data: WeibullData) -> Scalar:
         quantities, gap, log_prior = self._evaluate(position, data)
-        log_rate = likelihood.log_rates(quantities, data.plan)
-        return log_prior + likelihood.tiled(quantities, log_rate, gap, data)[0].sum()
+        own = likelihood.personal(quantities, gap, data.plan)
+        log_rate = likelihood.log_rates(quantities, own, data.plan)
+        return log_prior + likelihood.tiled(own, log_rate, data)[0].sum()
 
     def force(self, position: Position, data: WeibullData) -> Position:
         gradient = jax.grad(self.log_density)(*in_precision((position, data), jnp.float32))

@@ -81,7 +81,7 @@ def test_force_is_near_the_gradient(model, ties, error):
     layout, p, _, _, tiles = problem(*model, trials=60, ties=ties)
     nodes = jax.jit(quadrature_nodes, static_argnums=(1, 2))(tiles, 2 * UNITS, 12)
     low = jax.tree.map(lambda x: x.astype(force.precision(layout)), p)
-    found = jax.jit(force.gradient, static_argnums=0)(layout, low, nodes)
+    found = jax.jit(force.gradient, static_argnums=0)(layout, low, nodes)[0]
     exact = jax.jit(likelihood.log_density, static_argnums=0)
     for name, values in p._asdict().items():
         expected = np.zeros_like(values)
