@@ -84,4 +84,7 @@ class Toy:
         return []
 
     def describe(self):
-        return {}
+        return {"family": "toy"}
+
+    def restore(self, description, trials):
+        return self

@@ -13,6 +13,7 @@ from rtmpt_jax.devices.batches import Batches
 from rtmpt_jax.devices.calls import complete
 from rtmpt_jax.devices.pools import fetch
 from rtmpt_jax.devices.programs import Programs, disk_cache
+from rtmpt_jax.results import sampling
 from rtmpt_jax.results.draws import Outcome
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
@@ -84,6 +85,19 @@ def test_several_modes_are_stored_whole(tmp_path):
         assert len(fit.modes()["mode"].unique()) == 2
         assert repr(loaded) == repr(fit)
         pd.testing.assert_frame_equal(loaded.modes(), fit.modes())
+
+
+def test_a_single_fit_on_a_gpus_path_keeps_its_checkpoint_and_extends(tmp_path, monkeypatch):
+    def in_batches(device, cpu):
+        return Batches(Programs(device), width=1, capacity=1, memory=1e9)
+
+    monkeypatch.setattr(sampling, "for_one_fit", in_batches)
+    options = {"checkpoint": tmp_path / "run.nc", "progress": False}
+    fit = Fit.sampled(Toy(0.25), Settings(), **options)
+    assert fit.converged
+    np.testing.assert_allclose(fit.modes().query("name == 'first'")["median"], [1.5, -1.5], atol=0.03)
+    assert Fit.sampled(Toy(0.25), Settings(), **options).posterior.equals(fit.posterior)
+    assert fit.extend(progress=False).draws.length > fit.draws.length
 
 
 def test_in_one_batch_each_posterior_gets_its_own_modes_and_a_broken_one_costs_only_itself():
