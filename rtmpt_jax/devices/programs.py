@@ -62,7 +62,7 @@ class Programs:
 
     @property
     def name(self) -> str:
-        return "the CPU" if self.device.platform == "cpu" else self.device.device_kind
+        return "cpu" if self.device.platform == "cpu" else self.device.device_kind
 
     def compiled(
         self, step: Step, static: Hashable, *arguments: Any, in_place: bool = False

@@ -38,7 +38,7 @@ class Fit:
     _trial_stats: pd.DataFrame
     log: Log
     device: str | None
-    """Where the chains last ran: "the CPU", or a GPU's name. Files of version 1 do not say."""
+    """Where the chains last ran: "cpu", or a GPU's name. Files of version 1 do not say."""
     run: Run | None
     """The sampler's state. Without it, `extend` warms up again."""
     versions: dict[str, str]

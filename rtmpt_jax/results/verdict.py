@@ -43,7 +43,7 @@ def shortfalls(tables: dict[str, pd.DataFrame], outcome: Outcome) -> list[str]:
 
 
 def convergence(tables: dict[str, pd.DataFrame], draws: Draws, device: str | None) -> str:
-    outcome, where = draws.outcome, f" on {device}" if device else ""
+    outcome, where = draws.outcome, {None: "", "cpu": " on the CPU"}.get(device, f" on {device}")
     if problems := shortfalls(tables, outcome):
         advice = (
             "More iterations are unlikely to help: look for extreme times, or simplify the model."

@@ -1,7 +1,6 @@
 """A run on disk, tied to its model, trials, priors and settings."""
 
 import hashlib
-import json
 import time
 from dataclasses import asdict
 from functools import cached_property
@@ -14,6 +13,7 @@ from rtmpt_jax.problem import Problem
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.run import Run
 from rtmpt_jax.storage import netcdf, sampler_state, version1
+from rtmpt_jax.storage.identity import difference, plain_json, understood
 
 _SAVE_EVERY = 5.0  # seconds; chunks shorter than this are saved together
 
@@ -36,34 +36,38 @@ class Checkpoint:
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
-        trials = hashlib.sha256(self._trials.encode()).hexdigest()
-        return {"problem": self.problem.describe(), "settings": asdict(self.settings)} | {
-            "trials": trials
+        return {
+            "problem": self.problem.describe(),
+            "settings": asdict(self.settings),
+            "trials": hashlib.sha256(self._trials.encode()).hexdigest(),
         }
 
-    def _is_ours(self, stored: dict[str, Any]) -> bool:
+    def _differing(self, stored: dict[str, Any], version: int) -> str | None:
         """It is compared as this release understands it, which may have more settings."""
-        if stored["problem"]["family"] != self._identity["problem"]["family"]:
-            return False
-        if stored["trials"] != self._identity["trials"]:
-            return False
-        theirs = self.problem.restore(stored["problem"], self.problem.trials).describe()
-        same_problem = json.dumps(theirs) == json.dumps(self._identity["problem"])
-        return same_problem and Settings(**stored["settings"]) == self.settings
+        problem, ours = self.problem, self._identity
+        if version == 1:
+            identity = ours["problem"], ours["settings"], self._trials
+            same = stored["fingerprint"] == version1.checkpoint_fingerprint(*identity)
+            return None if same else "the model file's text, trials, priors or settings"
+        if stored["trials"] != ours["trials"]:
+            return "trials"
+        if stored["problem"]["family"] != ours["problem"]["family"]:
+            return "model"
+        theirs = understood(problem.restore(stored["problem"], problem.trials))
+        keys = difference(
+            plain_json(theirs | asdict(Settings(**stored["settings"]))),
+            plain_json(understood(problem) | ours["settings"]),
+        )
+        return None if keys is None else " / ".join(keys)
 
     def load(self) -> tuple[Run, Log] | None:
         if self.path is None or not self.path.exists():
             return None
         with netcdf.read(self.path, "checkpoint") as (groups, about, version):
-            if version == 1:
-                identity = self.problem.describe(), asdict(self.settings), self._trials
-                ours = about["fingerprint"] == version1.checkpoint_fingerprint(*identity)
-            else:
-                ours = self._is_ours(about)
-            if not ours:
+            if differing := self._differing(about, version):
                 raise InputError(
-                    f"{self.path} holds an unfinished fit of another model, trials or settings. "
-                    "Repeat that fit's command to finish it, or delete the file."
+                    f"{self.path} holds an unfinished fit of another specification "
+                    f"({differing}). Repeat that fit's command to finish it, or delete the file."
                 )
             if version == 1:
                 return version1.run(groups["run"], self.problem), about["log"]

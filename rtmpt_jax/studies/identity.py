@@ -1,7 +1,6 @@
 """All that decides a data set's result. The number of data sets and the hardware do not."""
 
 import hashlib
-import json
 import math
 from dataclasses import asdict
 from typing import Any
@@ -12,33 +11,25 @@ import numpy as np
 from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.problem import Problem
 from rtmpt_jax.storage import version1
+from rtmpt_jax.storage.identity import plain_json, understood
 from rtmpt_jax.studies.defaults import Defaults, departures
 from rtmpt_jax.studies.spec import Condition, Spec
-from rtmpt_jax.trees.model import Model
-
-
-def _tree(model: Model) -> dict[str, Any]:
-    """As it was understood, so that its comments and layout may change."""
-    categories = [
-        {
-            "tree": category.tree,
-            "category": category.name,
-            "response": model.response_of[category],
-            "paths": [str(path) for path in model.paths if (path.tree, path.category) == category],
-        }
-        for category in model.categories
-    ]
-    return {"categories": categories, "restrictions": model.restricted}
 
 
 def _model(problem: Problem, defaults: Defaults) -> dict[str, Any]:
-    described = problem.describe()
-    identity = {"priors": departures(described["priors"], defaults[described["family"]])}
-    if model := getattr(problem, "model", None):
-        options = departures(described["options"], defaults["options"])
-        return identity | _tree(model) | {"formulas": described["formulas"], "options": options}
-    options = departures({"contaminants": described["contaminants"]}, defaults["options"])
-    return identity | {"formula": described["formula"], "options": options}
+    described = understood(problem)
+    if "model" in described:
+        model, options = {"model": described["model"]}, described["options"]
+        model["formulas"] = described["formulas"]
+    else:
+        model, options = (
+            {"formula": described["formula"]},
+            {"contaminants": described["contaminants"]},
+        )
+    return model | {
+        "options": departures(options, defaults["options"]),
+        "priors": departures(described["priors"], defaults[described["family"]]),
+    }
 
 
 def _rounded(value: Any) -> Any:
@@ -83,7 +74,7 @@ def identity(spec: Spec) -> dict[str, Any]:
         "settings": departures(settings, defaults["settings"] | budget),
         "conditions": [_condition(condition, defaults) for condition in spec.conditions],
     }
-    return json.loads(json.dumps(described, default=float))
+    return plain_json(described)
 
 
 def version1_fingerprint(spec: Spec) -> str:

@@ -70,7 +70,7 @@ def _fill(
             for records in results:
                 unsaved += records
                 finished += len(records) // len(spec.models)
-                if time.monotonic() - saved > _SAVE_EVERY:
+                if unsaved and time.monotonic() - saved > _SAVE_EVERY:
                     store.add(unsaved)
                     unsaved, saved = [], time.monotonic()
                     rate, left = finished / (saved - began), len(tasks) - finished

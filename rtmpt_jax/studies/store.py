@@ -11,6 +11,7 @@ import pandas as pd
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike, prepare_folder, replacing
 from rtmpt_jax.storage import version1
+from rtmpt_jax.storage.identity import difference
 from rtmpt_jax.studies.dataset import Record
 from rtmpt_jax.studies.defaults import Defaults
 from rtmpt_jax.studies.identity import identity, version1_fingerprint
@@ -32,13 +33,28 @@ def _about(folder: PathLike) -> dict[str, Any] | None:
         if not newer:
             return {"defaults": dict(about["defaults"]), "identity": about["identity"]}
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{file} is damaged, or is not a study's.") from error
+        raise InputError(
+            f"{file} is damaged, or is not a study's. To keep the finished fits, run the same "
+            f"specification with one data set in a new folder, and copy its {_ABOUT} here."
+        ) from error
     raise InputError(f"{folder} was written by a newer rtmpt_jax. Upgrade to open it.")
 
 
 def recorded_defaults(folder: PathLike) -> Defaults | None:
     about = _about(folder)
     return about["defaults"] if about else None
+
+
+def _differing(about: dict[str, Any], ours: dict[str, Any], spec: Spec) -> str | None:
+    if "identity" not in about:
+        same = about["fingerprint"] == version1_fingerprint(spec)
+        return None if same else "model, design, truth, priors or settings"
+    keys = difference(about["identity"], ours)
+    return (
+        None
+        if keys is None
+        else " / ".join(k for k in keys if k not in ("conditions", "fitted")) or "models or designs"
+    )
 
 
 class Store:
@@ -50,14 +66,10 @@ class Store:
         if about is None:
             if self.folder.is_dir() and any(p.name[0] != "." for p in self.folder.iterdir()):
                 raise InputError(f"{self.folder} holds other files. Choose a new or empty folder.")
-        elif not (
-            about["identity"] == ours
-            if "identity" in about
-            else about["fingerprint"] == version1_fingerprint(spec)
-        ):
+        elif differing := _differing(about, ours, spec):
             raise InputError(
-                f"{self.folder} holds a study with another specification (model, design, "
-                "truth, priors or settings). Restore that one, or choose a new folder."
+                f"{self.folder} holds a study with another specification ({differing}). Restore "
+                "that one, or choose a new folder."
             )
         if about is None or "identity" not in about:
             described = {"format_version": FORMAT_VERSION, "version": version("rtmpt-jax")}

@@ -1,8 +1,8 @@
 """Spread a study's tasks over local cores, local GPUs or a Dask cluster."""
 
 import gc
-import queue
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -21,6 +21,8 @@ from rtmpt_jax.studies.spec import Spec
 
 Results = Generator[list[Record], None, None]
 
+_MOMENT = 0.1  # seconds
+
 
 class Hardware(NamedTuple):
     """The user's choices."""
@@ -34,7 +36,8 @@ class _Backlog:
 
     def __init__(self, spec: Spec, tasks: Sequence[Task]) -> None:
         self.data_sets, self.pending = DataSets(spec), deque(tasks)
-        self.finished: queue.Queue[list[Record] | BaseException] = queue.Queue()
+        self.finished: deque[list[Record]] = deque()
+        self.error: BaseException | None = None
         self.stopped = False
 
     def _works(self, taken: set[Task]) -> Iterator[Work[list[Record]]]:
@@ -52,7 +55,7 @@ class _Backlog:
         try:
             for records in complete(device, self._works(taken), self._check):
                 taken.remove(Task(records[0]["condition"], records[0]["dataset"]))
-                self.finished.put([record | {"device": device.name} for record in records])
+                self.finished.append([record | {"device": device.name} for record in records])
         finally:
             self.pending.extendleft(sorted(taken, reverse=True))
 
@@ -76,15 +79,24 @@ class _Backlog:
             gc.collect()  # the pools of the batches that failed
             sizes = sizes.halved()
 
+    def news(self) -> list[list[Record]]:
+        """The records of the tasks that have finished. After them, a device's error is raised."""
+        error = self.error
+        time.sleep(_MOMENT)
+        finished = [self.finished.popleft() for _ in range(len(self.finished))]
+        if error and not finished:
+            raise error
+        return finished
+
     def reporting(self, job: Callable[[], None]) -> None:
         try:
             job()
         except BaseException as error:
-            self.finished.put(error)
+            self.error = self.error or error
 
 
 def run_locally(spec: Spec, tasks: Sequence[Task], hardware: Hardware) -> Results:
-    """Each task's records, as it finishes. Each core, or each GPU, has a thread that feeds it."""
+    """The newest records, or none, every moment. Each core or GPU has a thread that feeds it."""
     devices, backlog = chosen_devices(hardware.device, batched=True), _Backlog(spec, tasks)
     threads: list[threading.Thread] = []
     try:
@@ -98,11 +110,11 @@ def run_locally(spec: Spec, tasks: Sequence[Task], hardware: Hardware) -> Result
             for job in jobs:
                 threads.append(threading.Thread(target=backlog.reporting, args=(job,)))
                 threads[-1].start()
-            for _ in tasks:
-                result = backlog.finished.get()
-                if isinstance(result, BaseException):
-                    raise result
-                yield result
+            left = len(tasks)
+            while left:
+                finished = backlog.news()
+                left -= len(finished)
+                yield [record for records in finished for record in records]
     finally:
         backlog.stopped = True
         for thread in threads:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import arviz_stats
@@ -15,6 +16,7 @@ from rtmpt_jax.cli.main import app
 from rtmpt_jax.devices import choice
 from rtmpt_jax.samplers.run import Runner
 from rtmpt_jax.storage import sampler_state
+from rtmpt_jax.storage.checkpoint import Checkpoint
 from tests.cases import IDS, SMALL, SMALL_TRUTH
 
 
@@ -76,7 +78,7 @@ def test_a_fit_stops_by_the_figures_that_its_summary_shows(fit):
 
 
 def test_the_device_is_named_and_can_be_chosen(fit, trials):
-    assert fit.device == "the CPU"
+    assert fit.device == "cpu"
     assert "draws on the CPU." in fit.verdict()
     with pytest.raises(rtmpt.InputError, match="no device 'tpu'"):
         rtmpt.fit(SMALL, trials, device="tpu")
@@ -107,9 +109,14 @@ def test_an_interrupted_fit_resumes_to_the_same_draws(fit, trials, tmp_path, mon
     options = {"checkpoint": tmp_path / "run.nc", "progress": False}
     with pytest.raises(KeyboardInterrupt):
         rtmpt.fit(SMALL, trials, **options)
-    with pytest.raises(rtmpt.InputError, match="unfinished fit of another"):
+    with pytest.raises(rtmpt.InputError, match=r"unfinished fit of another.*\(seed\)"):
         rtmpt.fit(SMALL, trials, seed=2, **options)
+    with pytest.raises(rtmpt.InputError, match="model / restrictions"):
+        rtmpt.fit(SMALL.restrict("d+ = d-"), trials, **options)
     xr.testing.assert_equal(rtmpt.fit(SMALL, trials, **options).posterior, fit.posterior)
+    saved_again = rtmpt.Model.from_text(f"# a comment\n{SMALL.text}\n")
+    problem = replace(fit.problem, model=saved_again)
+    assert Checkpoint(options["checkpoint"], problem, fit.settings).load()[0].met
     assert seen[:4] == [0, 50, 100, 100]
 
 

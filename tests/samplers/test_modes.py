@@ -95,7 +95,9 @@ def test_a_single_fit_on_a_gpus_path_keeps_its_checkpoint_and_extends(tmp_path, 
     options = {"checkpoint": tmp_path / "run.nc", "progress": False}
     fit = Fit.sampled(Toy(0.25), Settings(), **options)
     assert fit.converged
-    np.testing.assert_allclose(fit.modes().query("name == 'first'")["median"], [1.5, -1.5], atol=0.03)
+    np.testing.assert_allclose(
+        fit.modes().query("name == 'first'")["median"], [1.5, -1.5], atol=0.03
+    )
     assert Fit.sampled(Toy(0.25), Settings(), **options).posterior.equals(fit.posterior)
     assert fit.extend(progress=False).draws.length > fit.draws.length
 

@@ -57,7 +57,7 @@ def test_a_study_grows_to_the_same_result_and_refuses_another_spec(whole, tmp_pa
     pd.testing.assert_frame_equal(grown.tables["recovery"], whole.tables["recovery"])
     assert len(list(tmp_path.glob("batches/*"))) == 1
     assert {"recovery.csv", "recovery.png", "fits.csv"} < {p.name for p in tmp_path.iterdir()}
-    with pytest.raises(rtmpt.InputError, match="another specification"):
+    with pytest.raises(rtmpt.InputError, match=r"another specification \(priors / rate_rate\)"):
         run(tmp_path, spec=SPEC | {"priors": {"rate_rate": 0.2}})
 
 
