@@ -69,7 +69,11 @@ def disagreements(views: Views, apart: float) -> list[Disagreement]:
 
     Views are distinct if some parameter's means lie ``apart`` times the sum of its SDs apart.
     """
-    mean, sd = views[:, 0].astype(np.float32), views[:, 1].astype(np.float32)
+    low, high = views[:, 0] - apart * views[:, 1], views[:, 0] + apart * views[:, 1]
+    disputed = (low.max(0) > high.min(0)).any(1)  # few parameters are, so only those are paired
+    if not disputed.any():
+        return []
+    mean, sd = views[:, 0, disputed], views[:, 1, disputed]
     first, second = np.triu_indices(len(views), 1)
     difference = mean[first] - mean[second]
     middle = np.sort(difference)[..., [(mean.shape[-1] - 1) // 2, mean.shape[-1] // 2]]

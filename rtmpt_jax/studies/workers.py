@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -95,12 +96,23 @@ class _Backlog:
             self.error = self.error or error
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Scanning the small objects of thousands of fits would take a third of the host's time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 def run_locally(spec: Spec, tasks: Sequence[Task], hardware: Hardware) -> Results:
     """The newest records, or none, every moment. Each core or GPU has a thread that feeds it."""
     devices, backlog = chosen_devices(hardware.device, batched=True), _Backlog(spec, tasks)
     threads: list[threading.Thread] = []
     try:
-        with open_cores() as cpu:
+        with open_cores() as cpu, _rare_collections():
             jobs = [partial(backlog.work_off, cpu)] * cores()
             if hardware.batch or devices[0].platform != "cpu":
                 share = -(-len(tasks) // len(devices))
