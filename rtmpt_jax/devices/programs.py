@@ -74,7 +74,6 @@ class Programs:
                 jitted = jax.jit(
                     partial(step, static),
                     donate_argnums=[0] if in_place else [],
-                    out_shardings=jax.sharding.SingleDeviceSharding(self.device),
                     compiler_options=CPU_OPTIONS if self.device.platform == "cpu" else None,
                 )
                 with jax.default_device(self.device), traced_for(self.device.platform):

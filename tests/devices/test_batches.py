@@ -1,5 +1,8 @@
 import gc
+import subprocess
+import sys
 from itertools import count
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -78,6 +81,22 @@ def test_picks_stay_on_the_device():
     assert isinstance(picked, Resident)
     np.testing.assert_array_equal(fetch(picked), pick(arrays, *index))
     np.testing.assert_array_equal(fetch(picked), [[22, 23], [2, 3], [20, 21]])
+
+
+def test_each_of_several_devices_keeps_its_own_works():
+    code = """
+import jax, numpy as np
+jax.config.update("jax_num_cpu_devices", 2)
+from tests.devices.test_batches import Batches, Programs, Traces, adding, run
+traces = Traces()
+for device in jax.devices("cpu") * 2:
+    own = Batches(Programs(device), 2, 2, 1e9)
+    assert run(own, adding(traces, 1, 3))[1][0, 0] == 103
+    assert [pool.arrays.devices() for pool in own._pools.values()] == [{device}]
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).returncode == 0
+    )
 
 
 def outer(_, x):
