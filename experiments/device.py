@@ -25,9 +25,13 @@ def measure(out: Path, datasets: int | None) -> None:
     from rtmpt_jax.devices.choice import gpus
 
     real = bool(gpus())
+    if (out / "recovery").exists():
+        raise SystemExit(
+            f"{out} holds an earlier run, which would spoil the times. Use a new --out."
+        )
     out.mkdir(parents=True, exist_ok=True)
     began = time.monotonic()
-    with tempfile.TemporaryDirectory() as cache, (out / "figures.md").open("a") as figures:
+    with tempfile.TemporaryDirectory() as cache, (out / "figures.md").open("w") as figures:
         jax.config.update("jax_compilation_cache_dir", cache)  # so that compilation counts
         for stage in (
             [f"# {hardware()}" + ("" if real else ": a rehearsal with no GPU")],

@@ -73,7 +73,8 @@ def main() -> None:
             rows.append((name, sampler, (time.process_time() - began) / CHAINS / CHUNK * 1000))
     table = pd.DataFrame(rows, columns=["model", "sampler", "ms"])
     table = table.pivot_table("ms", "model", "sampler", aggfunc="median")
-    print(f"{hardware()}\n{table.join(table / table.loc['copied by hand'], rsuffix='_ratio')}")
+    ratios = (table / table.loc["copied by hand"]).add_suffix("_ratio")
+    print(f"{hardware()}\n{table.join(ratios)}")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,8 @@ def cost(model: rtmpt.Model, trials, **reading) -> dict:
 def time_kernel(peer_sweeps: int) -> None:
     model = rtmpt.Model.from_file(ARNOLD[0])
     truth = rtmpt.Truth(
-        {"do": 0.5, "dn": 0.5, "g": 0.5, "motor[old]": 500, "motor[new]": 500, "*": 100}
+        {"do": 0.5, "dn": 0.5, "g": 0.5, "motor[old]": 500, "motor[new]": 500, "*": 100},
+        max_motor_sd=150,
     )
     rows = {"Arnold": cost(model, ARNOLD[1], outliers="tukey")}
     for people, trials in [(40, 30), (400, 30), (40, 300)]:

@@ -84,7 +84,7 @@ class Covariance:
     def unwhiten(self, sd: Vector, entries: Entries, z: Members) -> tuple[Matrix, Vector, Members]:
         """The covariance's Cholesky factor, xi, and the effects whose standardised form is ``z``.
 
-        The derivative is written out, which takes a GPU a third of the kernels. It does not
+        The derivative is written out, which takes a GPU far fewer kernels. It does not
         pass through the factor, on which no density depends.
         """
 
