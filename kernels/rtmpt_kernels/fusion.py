@@ -24,8 +24,10 @@ CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # one thread to a chain
     # The first pass would discard the barriers. The second splits loops over cores that other
-    # chains are already using.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    # chains are already using. The third fails on a barrier in a tiny model's loop.
+    "xla_disable_hlo_passes": (
+        "cse_barrier_expander,cpu-parallel-task-assigner,small-while-loop-hoisting"
+    ),
 }
 
 traced_for = jax.make_user_context()
