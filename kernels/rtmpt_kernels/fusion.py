@@ -110,7 +110,7 @@ def sum_over(values: Tree, axis: int) -> Tree:
     return jax.tree.unflatten(structure, own)
 
 
-def joined(parts: list[Float[Array, " part"]]) -> Float[Array, " whole"]:
+def concatenate(parts: list[Float[Array, " part"]]) -> Float[Array, " whole"]:
     """Concatenate vectors. A GPU pads and adds, which shares a kernel with what follows."""
     if on_cpu():
         return jnp.concatenate(parts)
@@ -122,7 +122,7 @@ def joined(parts: list[Float[Array, " part"]]) -> Float[Array, " whole"]:
 def each(function: Callable[[Array], Tree], items: Float[Array, "item ..."]) -> Tree:
     """Map a function over a leading axis: all at once on a GPU, and in turn on a CPU.
 
-    There that keeps the work in the cache. Besides, a batched LAPACK call may wait on the thread
+    On a CPU that keeps the work in the cache. Besides, a batched LAPACK call may wait on the thread
     pool that other chains occupy, which risks a deadlock.
     """
     return jax.lax.map(function, items) if on_cpu() else jax.vmap(function)(items)

@@ -113,8 +113,8 @@ def _repaired(
         return values, hard.at[places].set(False, mode="drop")
 
     # Nothing repairs parameters that are not numbers, and trying would hold up a whole batch.
-    hopeless = jnp.isnan(jnp.vstack(parameters)).any(0)[tiles.cell % len(parameters.motor_sd)]
-    hard = ~jnp.isfinite(values) & ~jnp.tile(hopeless, len(tiles.rt))
+    undefined = jnp.isnan(jnp.vstack(parameters)).any(0)[tiles.cell % len(parameters.motor_sd)]
+    hard = ~jnp.isfinite(values) & ~jnp.tile(undefined, len(tiles.rt))
     with jax.named_scope("repair"):
         batches = longest(-(-hard.sum(dtype=jnp.int32) // REPAIR_BATCH))
         values, _ = jax.lax.fori_loop(0, batches, repair_batch, (values, hard))

@@ -125,7 +125,7 @@ def terms(
     scale: Scale,
     orders: int,
 ) -> Terms:
-    """The terms of orders below ``orders``, by one Mills ratio, one exp and a recurrence."""
+    """The terms of orders below ``orders``, by one Mills ratio, two exps and a recurrence."""
     shift, gaussian = scale
     length, past = z - z0, z > a
     exponential = jnp.exp(jnp.where(past, a * (a / 2 - z), cut.log_edge - a * length) - shift)

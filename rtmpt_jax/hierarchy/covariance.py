@@ -44,7 +44,8 @@ def invert_lower(matrix: Matrix) -> Matrix:
     """It solves for the transpose, whose columns lie in memory as the inverse's rows should."""
     if len(matrix) == 1:
         return 1 / matrix
-    identity = jnp.where(np.eye(len(matrix), dtype=bool), 1, 0 * matrix)  # in the matrix's kernel
+    # Made from the matrix, the identity shares its kernel on a GPU.
+    identity = jnp.where(np.eye(len(matrix), dtype=bool), 1, 0 * matrix)
     return solve_triangular(matrix.T, identity.T).T
 
 

@@ -143,7 +143,8 @@ def advance(
         sums += (jnp.arange(CHUNK) == draw) * jnp.array(made)[:, None]
         return chain, step_size, positions, sums
 
-    zero = 0.0 * jax.random.uniform(key)  # as in `trajectory`
+    # A zero that vmap takes for the chain's own. From a constant it would trace the loop twice.
+    zero = 0.0 * jax.random.uniform(key)
     positions = jnp.tile(chain.position.astype(jnp.float32), (CHUNK, 1))
     start = chain, tuning.step_size + zero, positions, jnp.full((3, CHUNK), zero)
     with jax.named_scope("iterations"):

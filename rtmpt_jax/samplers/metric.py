@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from rtmpt_jax.family import Data, Family, Position, Scalar
-from rtmpt_kernels.fusion import each, joined, materialized, matrix_vector, stored, total
+from rtmpt_kernels.fusion import concatenate, each, materialized, matrix_vector, stored, total
 
 METRIC_DRAWS = 320
 _DIFFERENCE = 0.01
@@ -46,8 +46,8 @@ class Metric(NamedTuple):
     def pull_back(self, force: Position) -> Position:
         """The transpose of `colour`."""
         head, loose, person = self._parts(force)
-        head = joined([head, person]) @ self.joint
-        return joined([head, self.loose * loose, self._within_people(person)])
+        head = concatenate([head, person]) @ self.joint
+        return concatenate([head, self.loose * loose, self._within_people(person)])
 
     def whiten(self, displacement: Position) -> Position:
         """The inverse of `colour`."""

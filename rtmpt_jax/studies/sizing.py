@@ -38,12 +38,12 @@ def sizes_for(spec: Spec, tasks: int, memory: int, batch: int | None) -> Sizes:
     Only what stays between steps is estimated. `Batches` measures what each program needs.
     """
     draws = min(MOST_DRAWS, 2 * first_check(spec.settings.ess))
-    each = max(
+    per_data_set = max(
         resident_bytes(problem.family, draws) + _BYTES_PER_TRIAL * len(problem.order)
         for condition in spec.conditions
         for problem in condition.fitted.values()
     )
-    room = max(1, int(_POOL_SHARE * memory / each))
+    room = max(1, int(_POOL_SHARE * memory / per_data_set))
     width = batch or min(_WIDEST, 1 << max(0, (room // 2).bit_length() - 1))
     width = min(width, tasks)
     batches = min(_BATCHES_UNDER_WAY, max(1, room // width), -(-tasks // width))

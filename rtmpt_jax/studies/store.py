@@ -50,11 +50,10 @@ def _differing(about: dict[str, Any], ours: dict[str, Any], spec: Spec) -> str |
         same = about["fingerprint"] == version1_fingerprint(spec)
         return None if same else "model, design, truth, priors or settings"
     keys = difference(about["identity"], ours)
-    return (
-        None
-        if keys is None
-        else " / ".join(k for k in keys if k not in ("conditions", "fitted")) or "models or designs"
-    )
+    if keys is None:
+        return None
+    known_to_users = [key for key in keys if key not in ("conditions", "fitted")]
+    return " / ".join(known_to_users) or "models or designs"
 
 
 class Store:
