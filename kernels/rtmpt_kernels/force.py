@@ -24,6 +24,8 @@ from rtmpt_kernels.rows import add_rows, rows_at
 
 _LEAST_RATIO = 1.02  # between two rates of a category
 _FASTEST = 200.0  # rate x motor SD; a faster process cannot be told from no time at all
+_FAST = 20.0  # beyond this, rounding grows so quickly that rates are kept further apart:
+_WIDENING = 15.0  # by this many times the log of the least ratio
 
 
 def precision(layout: Layout) -> type[np.floating]:
@@ -37,7 +39,8 @@ def capped(a: Array) -> Array:
 
 def separated(log_a: Float[Array, "slot ..."]) -> Float[Array, "slot ..."]:
     """The rates with these logs, in the same order and at least ``_LEAST_RATIO`` apart."""
-    log_a, gap = stored(log_a), math.log(_LEAST_RATIO)
+    knee, gap = math.log(_FAST), math.log(_LEAST_RATIO)
+    log_a = stored(jnp.minimum(log_a, knee + (log_a - knee) / _WIDENING))
     slot = np.arange(len(log_a)).reshape(-1, *[1] * (log_a.ndim - 1))
     other = log_a[:, None]
     below = (other < log_a) | ((other == log_a) & (slot[:, None] < slot))
@@ -47,7 +50,8 @@ def separated(log_a: Float[Array, "slot ..."]) -> Float[Array, "slot ..."]:
     pairs = list(zip(rank, level, strict=True))
     up = reduce(jnp.maximum, [jnp.where(r <= rank, b, -jnp.inf) for r, b in pairs])
     down = reduce(jnp.minimum, [jnp.where(r >= rank, b, jnp.inf) for r, b in pairs])
-    return jnp.exp((up + down) / 2 + gap * rank)
+    log_a = (up + down) / 2 + gap * rank
+    return jnp.exp(jnp.maximum(log_a, knee + (log_a - knee) * _WIDENING))
 
 
 def truncation_point(mean: Array, sd: Array) -> Array:
@@ -155,8 +159,9 @@ def gradient(
         by_path += untimed[:, None] * probability * rows_at(by.direct, layout.path_category)
     by_path, by_mean, by_sd, *by_edge = materialized_together([by_path, by.mean, by.sd, *by_log_a])
     by_log_rate = add_rows(jnp.stack(by_edge), layout.edge_time, len(parameters.rate))
+    fading = jnp.minimum(_FASTEST / (parameters.rate * sd), 1)  # as the slope does beyond the cap
     by_parameters = Parameters(
-        rate=by_log_rate / parameters.rate,
+        rate=by_log_rate * fading / parameters.rate,
         path_log_probability=by_path,
         motor_mean=by_mean,
         motor_sd=total(add_rows(total(by_edge), layout.path_category, len(by_sd)) / sd + by_sd),

@@ -120,9 +120,10 @@ def test_items_covariates_contaminants_and_deadlines_together(timeouts):
 
 
 def peoples_slopes(family, key, population, data):
-    data = family.observe(data, family.replicate(key, family.draw(key, population, data), data))
+    true = family.draw(key, population, data)
+    data = family.observe(data, family.replicate(key, true, data))
     position = family.start(key, data)
-    people = family.people(position, data) + 0.05
+    people = jax.numpy.vstack([true["person"], jax.numpy.log(true["motor_sd"])])
 
     def total(people):
         own = {"person": people[:-1], "motor_sd": jax.numpy.exp(people[-1])}
@@ -227,3 +228,13 @@ def test_gibbs_says_what_it_cannot_fit():
     assert planned(AWKWARD, plan=PLAN, formulas="g ~ x").sampler("gibbs")
     with pytest.raises(rtmpt.InputError, match=r"cannot fit item effects.*hmc"):
         planned(AWKWARD, plan=PLAN, formulas="g ~ 1 + (1 | item)").sampler("gibbs")
+
+
+def test_the_force_holds_where_two_processes_take_almost_no_time():
+    """Their terms cancel in float32."""
+    problem = planned(rtmpt.Model.from_text("a\n(1-a)*b\n(1-a)*(1-b)"), trials=80)
+    means = {"a": 0.4, "b": 0.5, "a+": 70, "b+": 60, "a-": 0.2, "b-": 0.2, "motor[all]": 450}
+    arguments = key_for(1), problem.population(rtmpt.Truth(means, max_motor_sd=60)), problem.design
+    with open_cores() as device:
+        force, differences = once(device, peoples_slopes, problem.family, *arguments)
+    np.testing.assert_allclose(force[2:6], differences[2:6], atol=0.3)
