@@ -8,6 +8,21 @@ resp: lure   ; cr   ; new
 """
 _SOURCES, _KEYS = ("A", "B", "new"), ("left", "right")
 
+
+def _by_key(title: str, *paths: str) -> str:
+    """From the paths to a correct and a wrong answer on congruent, then on incongruent trials."""
+    lines = [
+        f"# {title}",
+        "# A tree is named for its correct key. A favours that key on congruent trials only.",
+    ]
+    for kind, outcomes in (("congruent", paths[:2]), ("incongruent", paths[2:])):
+        for correct, wrong in (_KEYS, _KEYS[::-1]):
+            for key, own in zip((correct, wrong), outcomes, strict=True):
+                lines += [f"{kind}_{correct} ; {key} ; {own}"]
+                lines += [f"resp: {kind}_{correct} ; {key} ; {key}"]
+    return "\n".join(lines) + "\n"
+
+
 BUILTIN = {
     "detect_guess": """\
 # Two-high-threshold recognition: guess only if detection fails. Klauer & Kellen (2018), Figure 1.
@@ -25,6 +40,23 @@ lure   ; fa   ; g*(1-dn)
 lure   ; cr   ; g*dn + (1-g)*dn + (1-g)*(1-dn)
 """
     + _OLD_OR_NEW,
+    "process_dissociation_by_key": _by_key(
+        "Control first (Jacoby 1991).", "C + (1-C)*A", "(1-C)*(1-A)", "C + (1-C)*(1-A)", "(1-C)*A"
+    ),
+    "process_dissociation_default_first_by_key": _by_key(
+        "The automatic process gives a default, which control may then overrule.",
+        "A*C + A*(1-C) + (1-A)*C",
+        "(1-A)*(1-C)",
+        "A*C + (1-A)*C + (1-A)*(1-C)",
+        "A*(1-C)",
+    ),
+    "process_dissociation_automatic_first_by_key": _by_key(
+        "The automatic process first, and control only if it fails.",
+        "A + (1-A)*C",
+        "(1-A)*(1-C)",
+        "(1-A)*C",
+        "A + (1-A)*(1-C)",
+    ),
     "process_dissociation": """\
 # Control first (Jacoby 1991), as in Figure 2 of Conrey, Sherman et al. (2005).
 congruent   ; correct ; C + (1-C)*A

@@ -49,7 +49,7 @@ class Model:
     def builtin(cls, name: str) -> "Model":
         """A model that ships with the package, such as ``"detect_guess"``."""
         if name not in BUILTIN:
-            raise InputError(f"There is no built-in model '{name}'. Try {listing(BUILTIN)}.")
+            raise InputError(f"There is no built-in model '{name}'. Try {listing(BUILTIN, 20)}.")
         return cls(BUILTIN[name])
 
     def restrict(self, *restrictions: str) -> "Model":
