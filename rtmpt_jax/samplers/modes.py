@@ -93,7 +93,7 @@ def settle(
     stage = Stage(_PROBES, _DURATION * _DURATION_GROWTH**retunings / _SHORTENING, rates)
     tuned = yield from together([tune(engine, group, stage, jumps) for group in groups])
     modes = []
-    for chains, tuning, _ in tuned:
+    for chains, tuning, *_ in tuned:
         steps = min(_SHORTENING * tuning.steps, MAX_STEPS)
         modes.append(Mode(chains, tuning._replace(steps=steps), Evidence(0.0, 0.0), []))
     if len(modes) > 1:

@@ -30,6 +30,7 @@ _SAME_OPTIMUM = 0.35  # in every population mean, on its link scale
 _STARTS_APART = 1.5  # in the sum of two starts' SDs, for one person's parameter to earn a jump
 _MOST_SHRINKING = 2.5  # of the step size in a chunk; beyond that its trajectories were too short
 _MOST_REPEATS = 2
+_ARRIVED = 5.0  # widest SD; chains that seem wider apart may still be on their way from the starts
 
 
 class Stage(NamedTuple):
@@ -39,16 +40,20 @@ class Stage(NamedTuple):
     """Of a trajectory, in the widest posterior SD."""
     rates: tuple[float, ...]
     """At which the step size adapts, in each chunk."""
+    most_steps: int = hmc.MAX_STEPS
 
 
-_EXPLORING = Stage(4, 0.7, (1.0,)), Stage(8, 0.7, (1.0, 0.4))
-"""Short trajectories will do, since the step size grows with each better metric."""
+_ARRIVING, _EXPLORING = Stage(4, 0.7, (1.0,), most_steps=20), Stage(8, 0.7, (1.0, 0.4))
+"""Short trajectories will do, since the step size grows with each better metric. The first
+comes from the starts, whose scatter can make the posterior look far wider than it is."""
 
 
 class Tuned(NamedTuple):
     chains: Held
     tuning: Tuning
     explorers: list[Explorer]
+    widest: float
+    """The largest posterior SD that the metric seemed to leave."""
 
 
 def _search(engine: Engine) -> Work[list[list[Explorer]]]:
@@ -68,11 +73,6 @@ def _search(engine: Engine) -> Work[list[list[Explorer]]]:
     return [[starts[i] for i in np.flatnonzero(nearest == own)] for own in np.unique(nearest)]
 
 
-def _tuning(metric: Held, step_size: float, duration: float, jumps: Jumps | None) -> Tuning:
-    steps = min(hmc.MAX_STEPS, duration / step_size) if math.isfinite(duration) else 1
-    return Tuning(metric, float(step_size), float(steps), jumps)
-
-
 def tune(
     engine: Engine, group: Sequence[Explorer], stage: Stage, jumps: Jumps | None
 ) -> Work[Tuned]:
@@ -84,21 +84,41 @@ def tune(
     arguments = history(group, METRIC_DRAWS), distinct, Common(stage.probes)
     ((metric, widest),) = yield [engine.call(estimate_metric, *arguments, keep=1)]
     chains, chunks, duration = four_chains(group), [], stage.duration * widest
-    tuning = _tuning(metric, median(e.step_size for e in group), duration, jumps)
+
+    def with_step_size(step_size: float) -> Tuning:
+        steps = min(stage.most_steps, duration / step_size) if math.isfinite(duration) else 1
+        return Tuning(metric, float(step_size), float(steps), jumps)
+
+    tuning = with_step_size(median(explorer.step_size for explorer in group))
     for rate in stage.rates:
         for _ in range(1 + _MOST_REPEATS):
             call = engine.advance(hmc.advance, chains, tuning, adapt=rate)
             ((chains, positions, statistics, step_sizes),) = yield [call]
-            steps, step_size = tuning.steps, median(step_sizes)
-            tuning = _tuning(metric, step_size, duration, jumps)
+            steps, tuning = tuning.steps, with_step_size(median(step_sizes))
             if tuning.steps < _MOST_SHRINKING * steps:
                 break
         chunks.append(Chunk(positions, statistics))
-    return Tuned(chains, tuning, explorers_of(chains, chunks, step_sizes))
+    return Tuned(chains, tuning, explorers_of(chains, chunks, step_sizes), float(widest))
 
 
 def _moving(explorer: Explorer) -> bool:
     return any(chunk.statistics.acceptance[explorer.number].any() for chunk in explorer.chunks)
+
+
+def _arrive(engine: Engine, group: Sequence[Explorer], jumps: Jumps | None) -> Work[Tuned]:
+    for _ in range(1 + _MOST_REPEATS):
+        tuned = yield from tune(engine, group, _ARRIVING, jumps)
+        group = [explorer for explorer in tuned.explorers if _moving(explorer)]
+        if tuned.widest < _ARRIVED or not group:
+            break
+    return tuned
+
+
+def _moved(tuned: Sequence[Tuned]) -> list[Explorer]:
+    explorers = [explorer for own in tuned for explorer in own.explorers if _moving(explorer)]
+    if not explorers:
+        raise FloatingPointError("No chain found a finite posterior density.")
+    return explorers
 
 
 def explore(
@@ -111,10 +131,8 @@ def explore(
     jumps = yield from find_jumps(engine, starts, _STARTS_APART)
     del starts  # their draws need not stay on the device
     report("Warming up")
-    for stage in _EXPLORING:
-        tuned = yield from together([tune(engine, group, stage, jumps) for group in groups])
-        explorers = [explorer for own in tuned for explorer in own.explorers if _moving(explorer)]
-        if not explorers:
-            raise FloatingPointError("No chain found a finite posterior density.")
-        groups = overlapping(explorers)
-    return explorers, jumps
+    arrived = yield from together([_arrive(engine, group, jumps) for group in groups])
+    groups = overlapping(_moved(arrived))
+    del arrived
+    tuned = yield from together([tune(engine, group, _EXPLORING, jumps) for group in groups])
+    return _moved(tuned), jumps
