@@ -1,20 +1,33 @@
-"""The tests' joint-distribution check of HMC, with items, contaminants and a deadline.
+"""The tests' joint-distribution check with contaminants: of HMC with items and a deadline, and of
+Gibbs sampling.
 
 python -m experiments.joint_distribution
 """
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 
 from rtmpt_jax.devices.programs import precision
 from tests.cases import AWKWARD, planned
-from tests.samplers.test_joint_distribution import DESIGN, LIMIT, hmc_transition, z_scores
+from tests.samplers.test_joint_distribution import (
+    DESIGN,
+    LIMIT,
+    gibbs_transition,
+    hmc_transition,
+    z_scores,
+)
 
 if __name__ == "__main__":
+    design = DESIGN | {"contaminants": True}
+    design["priors"] = replace(design["priors"], contaminant_rate=0.3, contaminant_log_sd=0.5)
     formulas = ["g ~ x + (1 | item)", "motor[left] ~ f"]
-    problem = planned(AWKWARD, **DESIGN, formulas=formulas, contaminants=True, deadline=800)
+    cases = [
+        (planned(AWKWARD, **design, formulas=formulas, deadline=800), hmc_transition),
+        (planned(AWKWARD, **design, formulas="g ~ f"), gibbs_transition),
+    ]
     with precision():
-        worst = np.abs(z_scores(problem, hmc_transition)).max()
-    print(f"The largest gap from the prior is {worst:.1f} standard errors; the limit is {LIMIT}.")
-    sys.exit(0 if worst < LIMIT else 1)
+        worst = [np.abs(z_scores(*case)).max().round(1) for case in cases]
+    print(f"The largest gaps from the prior are {worst} standard errors; the limit is {LIMIT}.")
+    sys.exit(0 if max(worst) < LIMIT else 1)

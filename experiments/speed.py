@@ -67,7 +67,7 @@ def main(peer_sweeps: int) -> None:
     short = {"sampler": "gibbs", "progress": False}
     rtmpt.fit(*EXAMPLE, max_iterations=1, **short)
     gibbs = [rtmpt.fit(*EXAMPLE, seed=seed, ess=80, r_hat=1.05, **short) for seed in SEEDS]
-    theirs = peer("example", fit.problem.model, fit.trials, peer_sweeps)
+    theirs = peer("example", fit.problem.model, fit.problem.trials.table, peer_sweeps)
     rate = theirs.ess_per_sweep / theirs.sweep_seconds
 
     table = pd.DataFrame(map(figures, [*hmc, *gibbs]))

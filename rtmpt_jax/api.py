@@ -1,13 +1,16 @@
 """Fit, load and inspect models."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rtmpt_jax.data import strays
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike
+from rtmpt_jax.hierarchy.settings import PriorChoice
 from rtmpt_jax.process.priors import Priors
 from rtmpt_jax.process.problem import ProcessProblem
 from rtmpt_jax.regression.priors import WeibullPriors
@@ -15,10 +18,32 @@ from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.results.tables import show
-from rtmpt_jax.storage import netcdf
+from rtmpt_jax.storage import netcdf, version2
+from rtmpt_jax.storage.checkpoint import Checkpoint
 from rtmpt_jax.trees.model import Model, as_model
 
 _FAMILIES: dict[str, Any] = {"rtmpt": ProcessProblem, "weibull": WeibullProblem}
+
+
+def _as_begun(
+    problem: Any, priors: Any, contaminants: bool | None, path: PathLike | None, settings: Settings
+) -> Any:
+    """A fit that was left unfinished under version 1's defaults is finished under those."""
+    if (
+        path is None
+        or not Path(path).exists()
+        or Checkpoint(path, problem, settings).holds_this_fit()
+    ):
+        return problem
+    note = "This fit was resumed under the default priors and options that it began with."
+    notes = [own for own in problem.trials.notes if not own.startswith(strays.OPENING)]
+    earlier = replace(
+        problem,
+        trials=replace(problem.trials, notes=(*notes, note)),
+        priors=problem.priors.of(priors, problem.priors.PAPER),
+        contaminants=bool(contaminants),
+    )
+    return earlier if Checkpoint(path, earlier, settings).holds_this_fit() else problem
 
 
 def fit(
@@ -26,11 +51,11 @@ def fit(
     trials: Source,
     *,
     formulas: str | Sequence[str] = (),
-    contaminants: bool = False,
+    contaminants: bool | None = None,
     deadline: float | str | None = None,
     timeouts: str | None = None,
     times: bool = True,
-    priors: Priors | Mapping[str, Any] | None = None,
+    priors: Priors | PriorChoice = None,
     columns: Mapping[str, str] | None = None,
     unit: str | None = None,
     outliers: str | None = None,
@@ -49,12 +74,13 @@ def fit(
         model: A `Model`, a model file, or the name of a built-in model.
         trials: A DataFrame or a file with the columns person, tree, category, rt and maybe group.
         formulas: Such as ``"do ~ strength + (1 | item)"`` or ``"do+ ~ log(frequency)"``.
-        contaminants: Whether some trials may be lapses or anticipations.
+        contaminants: Whether some trials may be lapses or anticipations. By default they may if
+            some times lie far from all their person's others.
         deadline: A response deadline in the unit of the times, or the name of a column of them.
         timeouts: "recorded" if each time-out is a row with no category, which is the default if
             there are such rows, or "unrecorded" if they were left out.
         times: False fits the counts alone: the latent-trait MPT with the same priors.
-        priors: `Priors`, or a mapping of its settings.
+        priors: `Priors`, a mapping of its settings, or "paper" for those of Klauer & Kellen.
         columns: Other names for the columns, such as ``{"person": "id"}``.
         unit: "ms" or "s". By default the median time decides.
         outliers: "tukey" drops times over three interquartile ranges outside a person's quartiles.
@@ -84,6 +110,7 @@ def fit(
         unit=unit,
         outliers=outliers,
     )
+    problem = _as_begun(problem, priors, contaminants, checkpoint, settings)
     return Fit.sampled(problem, settings, checkpoint=checkpoint, device=device, progress=progress)
 
 
@@ -91,8 +118,8 @@ def regress(
     formula: str,
     trials: Source,
     *,
-    contaminants: bool = False,
-    priors: WeibullPriors | Mapping[str, Any] | None = None,
+    contaminants: bool | None = None,
+    priors: WeibullPriors | PriorChoice = None,
     columns: Mapping[str, str] | None = None,
     unit: str | None = None,
     outliers: str | None = None,
@@ -114,6 +141,7 @@ def regress(
     problem = WeibullProblem.read(
         formula, trials, contaminants=contaminants, priors=priors, **reading
     )
+    problem = _as_begun(problem, priors, contaminants, checkpoint, settings)
     return Fit.sampled(problem, settings, checkpoint=checkpoint, device=device, progress=progress)
 
 
@@ -124,6 +152,11 @@ def load(path: PathLike) -> Fit:
         described = contents.about["problem"]
         if (kind := _FAMILIES.get(described["family"])) is None:
             raise InputError(f"{file} holds a kind of model that this version does not know.")
+        if contents.version < 3:
+            described = version2.description(described)
+            contents = contents._replace(
+                groups=version2.groups(contents.groups, described["family"])
+            )
         problem = kind.restore(described, netcdf.decode_trials(contents.groups["trials"]))
         return Fit.restore(problem, contents)
 

@@ -11,7 +11,7 @@ Data = Any
 """A family's own NamedTuple of arrays: a design and its priors, and in the field ``observed`` all
 that depends on the responses."""
 Quantities = dict[str, Array]
-"""All parameters, in a form that can be averaged over draws."""
+"""All parameters, on their link scales."""
 
 
 class Dimensions(NamedTuple):
@@ -84,6 +84,9 @@ class Family(Protocol):
         """The variables of the problem's catalogue, in users' units."""
 
     def pointwise(self, quantities: Quantities, data: Data) -> Pointwise: ...
+
+    def plug_in(self, draws: Quantities, weights: Float[Array, " draw"], data: Data) -> Quantities:
+        """The weighted posterior mean of these draws, on the scales on which DIC takes it."""
 
     def draw(self, key: PRNGKeyArray, population: Any, data: Data) -> Quantities:
         """New people and items from a population, or from the prior if that is None."""

@@ -55,6 +55,9 @@ class TwoModes:
     def observe(self, data, responses):
         return data._replace(observed=responses)
 
+    def draw(self, key, population, data):
+        return {"x": 10 * jax.random.normal(key, (2,))}
+
     def pointwise(self, quantities, data):
         return Pointwise(jnp.zeros(1), jnp.zeros(1))
 
@@ -74,7 +77,7 @@ class Toy:
 
     def __init__(self, mass):
         self.responses = np.float64(mass)
-        self.catalogue = Catalogue(group=["all"], axis=["first", "second"])
+        self.catalogue = Catalogue(group=["all"], person=["1", "2"], axis=["first", "second"])
         self.catalogue.add("x", "population", "x", ("axis",), {"first": "a", "second": "b"})
 
     def sampler(self, name):

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_kernels.fusion import materialized, stored, total
 from rtmpt_kernels.layout import PAD, Layout, Parameters
-from rtmpt_kernels.mills import mills_ratio
+from rtmpt_kernels.mills import log_normal_cdfs, mills_ratio
 from rtmpt_kernels.variates import normal_quantile, uniform
 
 Trials = Float[Array, " trial"]
@@ -19,6 +19,7 @@ class Latent(NamedTuple):
     """Only what lies on the path taken. The motor time is the rest of the response time."""
 
     path: Int[Array, " trial"]
+    """`PAD` for a trial that took none, since it is the rival's."""
     times: Float[Array, "depth trial"]
 
 
@@ -53,6 +54,7 @@ def update(
     category: Int[Array, " trial"],
     rt: Trials,
     latent: Latent,
+    rival: Trials | None = None,
 ) -> Latent:
     """One move that leaves the joint distribution of each trial's path and times unchanged.
 
@@ -60,6 +62,8 @@ def update(
     current path keeps its other times, each rival path draws them from their prior, and one path is
     chosen by its weight (Carlin & Chib 1995). Its slowest time is then drawn from a truncated
     normal, and shared out afresh with each other time. Ties need no special care.
+
+    ``rival`` is the log weight of another source of the trial, as a density per second.
     """
     paths = jnp.asarray(layout.category_paths)[:, category]
     options, depth = len(paths), layout.depth
@@ -90,6 +94,9 @@ def update(
         -z * z / 2,
     )
     log_weight = stored(jnp.where((paths != PAD) & (left > 0) & (share > 0), log_weight, -jnp.inf))
+    if rival is not None:
+        log_area = jnp.log(sd * math.sqrt(2 * math.pi)) + log_normal_cdfs(-z0)[0]
+        log_weight = stored(jnp.vstack([log_weight, rival + log_area]))
     choice = materialized(
         _pick(stored(jnp.exp(log_weight - reduce(jnp.maximum, list(log_weight)))), u[0])
     )
@@ -116,4 +123,9 @@ def update(
     placed = total(
         [jnp.where(edge[i] == jnp.arange(depth)[:, None], times[i], 0) for i in range(depth)]
     )
+    if rival is not None:
+        path, placed = (
+            jnp.where(choice < options, path, PAD),
+            jnp.where(choice < options, placed, 0),
+        )
     return Latent(path.astype(latent.path.dtype), placed)

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from scipy.interpolate import CubicSpline
 
 from rtmpt_jax.analysis.draws import pooled, random_keys
+from rtmpt_jax.analysis.replicates import kept
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.family import Quantities, Responses
 from rtmpt_jax.process import likelihood
@@ -70,11 +71,19 @@ class Discrepancies(NamedTuple):
     sets: Bool[np.ndarray, "set person"]
     """Everyone, and then each group."""
 
-    def __call__(self, responses: Responses, expected: Expected) -> Float[np.ndarray, "set 3"]:
+    def __call__(
+        self, responses: Responses, expected: Expected, kept: Bool[np.ndarray, " trial"]
+    ) -> Float[np.ndarray, "set 3"]:
+        """Of the ``kept`` trials. The model expects as many fewer responses as were dropped."""
         structure, plan, grid = self.problem.family.structure, self.problem.design.plan, self.grid
         copy_of, (categories, persons, _) = structure.lowered.category_copy, expected.shape
         category = likelihood.copied_category(structure, plan.copy, responses.category)
+        if not kept.all():
+            cell, size = plan.copy * persons + plan.person, len(structure.copies) * persons
+            share = np.bincount(cell, kept, size) / np.bincount(cell, minlength=size).clip(1)
+            expected = expected * share.reshape(-1, persons)[copy_of, :, None]
         order = np.lexsort((responses.rt, category))
+        order = order[kept[order]]
         category, person, rt = (np.asarray(x)[order] for x in (category, plan.person, responses.rt))
         answered = rt < np.inf
 
@@ -134,10 +143,9 @@ def checks(fit: Fit, *, draws: int | None = None, seed: int | None = None) -> pd
     with evaluator_for(problem) as evaluator:
         arguments = [random_keys(fit, count, seed), chosen], np.append(grid.times, _FOREVER)
         for replicated, expected in evaluator.pieces(_draw, *arguments, size=10):
-            pairs += [
-                (measure(problem.responses, own), measure(Responses(*copy), own))
-                for own, *copy in zip(expected, *replicated, strict=True)
-            ]
+            for own, copy in zip(expected, map(Responses, *replicated), strict=True):
+                seen = measure(problem.responses, own, np.ones(len(rt), bool))
+                pairs.append((seen, measure(copy, own, kept(problem, copy))))
     observed, replicated = np.array(pairs).swapaxes(0, 1)
     p = np.mean((replicated > observed) + (replicated == observed) / 2, axis=0)
     table = pd.DataFrame(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rtmpt_jax.analysis.criteria import MOST_PARETO_K, pointwise_criteria
+from rtmpt_jax.analysis.criteria import MOST_PARETO_K, is_reliable, pointwise_criteria
 from rtmpt_jax.api import load
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike
@@ -16,7 +16,6 @@ from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results.fit import Fit
 
 Given = Fit | PathLike
-_MOST_HIGH_K = 0.01  # as a share of the points
 
 
 def _named(fits: tuple[Given | Mapping[str, Given], ...]) -> dict[str, Fit]:
@@ -67,14 +66,14 @@ def _ranked(points: dict[str, pd.DataFrame], criterion: str, suffix: str = "") -
             "difference_se": behind.std() * np.sqrt(len(behind)),
         }
     )
-    if criterion == "dic":
-        # On a curved ridge the posterior mean fits badly, which lowers pD and flatters the model.
-        others = pd.Series({name: own["waic_penalty"].sum() for name, own in points.items()})
-        table["reliable"] = bool((table["penalty"] > others / 2).all())
     if criterion == "loo":
         k = pd.DataFrame({name: own["pareto_k"] for name, own in points.items()})
         table = table.assign(max_pareto_k=k.max(), high_pareto_k=(k > MOST_PARETO_K).sum())
-        table["reliable"] = bool((k > MOST_PARETO_K).mean().max() <= _MOST_HIGH_K)
+    if criterion in ("dic", "loo"):
+        table["reliable"] = reliable = all(is_reliable(criterion, own) for own in points.values())
+        if not reliable:
+            unranked = table.assign(difference=np.nan, difference_se=np.nan).loc[list(points)]
+            return unranked.rename_axis("model").reset_index()
     return table.sort_values("value").rename_axis("model").reset_index()
 
 
@@ -96,7 +95,8 @@ def compare(*fits: Given | Mapping[str, Given]) -> pd.DataFrame:
     """DIC in both forms, WAIC and PSIS-LOO of fits, saved fits, or a mapping of names to them.
 
     All are deviances, so smaller is better. ``difference`` is to the best model, and its standard
-    error is over trials. ``reliable`` is False where a diagnostic says not to rank by a criterion.
+    error is over trials. Where a criterion fails its diagnostic for any model, ``reliable`` is
+    False, the models stay in the order given, and there are no differences.
     Regressions with item effects also get ``dic_items`` and ``loo_items``,
     in which those effects are integrated out and the points are the items.
     """

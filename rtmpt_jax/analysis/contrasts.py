@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,12 +53,14 @@ def _density(draws: Float[np.ndarray, " draw"], at: float, smoothing: float) -> 
     return density * np.exp(-min(decay, 50)), place != at
 
 
-def _bayes_factor(posterior: np.ndarray, prior: np.ndarray, null: float) -> dict[str, float]:
+def _bayes_factor(posterior: np.ndarray, prior: np.ndarray, null: float) -> dict[str, Any]:
     low, median, high = np.quantile(prior[np.isfinite(prior)], [0.025, 0.5, 0.975])
     # Priors of differences have a sharp peak, which a wide kernel would flatten.
     before, outside = _density(prior, null, 0.4)
     after, far = _density(posterior, null, 0.9)
-    factor = {"bayes_factor": np.nan if outside else before / after, "extrapolated": far}
+    ratio = np.nan if outside else before / after
+    favours = "" if outside else "a difference" if ratio > 1 else "no difference"
+    factor = {"bayes_factor": ratio, "favours": favours, "extrapolated": far}
     return factor | {"prior_median": median, "prior_low": low, "prior_high": high}
 
 
@@ -86,8 +89,9 @@ def contrast(fit: Fit, weights: Weights, *, null: float = 0.0) -> pd.DataFrame:
     Keys are like ``"g"``, ``"do+"``, ``"motor[old]"``, ``"do[weak]"``, or with groups
     ``"g in speed"``. They stand for the median person, and ``"mean do+"`` for the mean over people.
 
-    The Bayes factor favours a difference from ``null``, under the prior that the fit's priors imply
-    for the contrast. That prior's median and central 95% are in the table. Where too few
+    The Bayes factor is of a difference from ``null`` against none, and ``favours`` says which it
+    speaks for. It holds under the prior that the fit's priors imply for the contrast, whose
+    median and central 95% are in the table. Where too few
     draws come near ``null`` the factor is ``extrapolated``: rough, and on the low side.
     """
     contrast_rows(fit.problem.catalogue, weights)
@@ -125,8 +129,8 @@ def group_differences(fit: Fit, level: str = "population") -> pd.DataFrame:
 def correlation(fit: Fit, first: str | Sequence[str], second: str | Sequence[str]) -> pd.DataFrame:
     """The correlation across people of two parameters, or of the averages of two sets of them.
 
-    As in section 5.3 of Klauer & Kellen (2018), it is of probits and of log rates. So a positive
-    correlation of a probability with a process time means that more accurate people are faster.
+    It is of probits, log times and motor times. So a positive correlation of a probability with a
+    process time means that people in whom that outcome is more likely are slower.
     """
     posterior, problem = fit.posterior, fit.problem
     names = list(posterior.indexes["parameter"])

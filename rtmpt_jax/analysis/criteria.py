@@ -1,6 +1,6 @@
 """DIC, WAIC and PSIS-LOO, as deviances, from pointwise log-likelihoods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,14 +12,15 @@ from blackjax.diagnostics import psis_weights
 from jaxtyping import Array, Float
 
 from rtmpt_jax.analysis.draws import by_mode, pooled
-from rtmpt_jax.devices.calls import Call
-from rtmpt_jax.family import Scalar
+from rtmpt_jax.devices.calls import Call, once
+from rtmpt_jax.family import Data, Quantities, Scalar
 from rtmpt_jax.hierarchy.schema import Arrays
 from rtmpt_jax.results.draws import concatenated, pointwise
 from rtmpt_jax.results.evaluator import Evaluator, evaluator_for, rounds
 from rtmpt_jax.results.fit import Fit
 
 MOST_PARETO_K = 0.7
+_MOST_HIGH_K = 0.01  # as a share of the points
 _MOST_BYTES = 400_000_000  # of log-likelihoods held at once; more are computed in several passes
 _BLOCK = 256  # points
 
@@ -46,6 +47,40 @@ def summarise_points(_: None, log_likelihood: Float[Array, "draw point"]) -> Poi
         )
 
     return jax.lax.map(summary, log_likelihood.T.astype(float), batch_size=_BLOCK)
+
+
+def mode_weights(counts: Sequence[int]) -> Float[np.ndarray, "mode draw"]:
+    """For draws that come mode by mode, so many from each. All add up to 1."""
+    return np.repeat(np.eye(len(counts)), counts, axis=1) / sum(counts)
+
+
+def plugged_in(
+    family: Any, draws: Quantities, weights: Float[Array, "mode draw"], data: Data
+) -> Float[Array, " point"]:
+    """The log-likelihood at the posterior mean. Each mode has its own mean."""
+
+    def at_mean(own: Float[Array, " draw"]) -> Array:
+        centre = family.plug_in(draws, own / own.sum(), data)
+        return own.sum() * family.pointwise(centre, data).log_likelihood
+
+    return jax.lax.map(at_mean, weights).sum(0)
+
+
+def shares(points: Any, plugged: Any) -> dict[str, Any]:
+    """Each point's share of DIC, WAIC and LOO and of their penalties, from a `PointSummary`."""
+    deviance, fitted = -2 * points.mean, -2 * points.log_mean_density
+    dic, loo = deviance + 2 * plugged, points.log_mean_density - points.left_out
+    values = {"dic": deviance + dic, "waic": fitted + 2 * points.variance, "loo": fitted + 2 * loo}
+    penalties = {"dic_penalty": dic, "waic_penalty": points.variance, "loo_penalty": loo}
+    return values | penalties | {"pareto_k": points.pareto_k}
+
+
+def is_reliable(criterion: str, points: Any) -> Any:
+    """Whether "dic" or "loo" passes its diagnostic, from the `shares`."""
+    if criterion == "dic":
+        # On a curved ridge the posterior mean fits badly, which lowers pD and flatters the model.
+        return points["dic_penalty"].sum() > points["waic_penalty"].sum() / 2
+    return (points["pareto_k"] > MOST_PARETO_K).mean() <= _MOST_HIGH_K
 
 
 def _count(draws: Arrays) -> int:
@@ -83,35 +118,21 @@ def _summaries(
 
 
 def pointwise_criteria(fit: Fit, family: Any = None) -> pd.DataFrame:
-    """Each point's share of each criterion and of its penalty, in the family's order.
-
-    DIC plugs in the posterior mean of the people's parameters, on their link scales, as the R
-    package ``rtmpt`` does. With several modes, each has its own mean.
-    """
+    """Each point's share of each criterion and of its penalty, in the family's order."""
     modes = by_mode(fit)
-    draws, counts = concatenated(modes), [_count(own) for own in modes]
-    means = concatenated([{name: x.mean(0)[None] for name, x in own.items()} for own in modes])
+    draws, weights = concatenated(modes), mode_weights([_count(own) for own in modes])
     parts: list[pd.DataFrame] = []
     with evaluator_for(fit.problem) as evaluator:
-        at_means = np.concatenate(list(_log_likelihoods(evaluator, family, means)))
-        plugged, step = np.average(at_means, 0, counts), _MOST_BYTES // (4 * sum(counts))
+        arguments = draws, weights, evaluator.data
+        plugged = once(evaluator.cpu, plugged_in, family or evaluator.family, *arguments)
+        step = _MOST_BYTES // (4 * _count(draws))
         for first in range(0, len(plugged), step):
             matrix, totals = _matrix(evaluator, family, draws, slice(first, first + step))
             parts += _summaries(evaluator, matrix, totals)
     points = pd.concat(parts, ignore_index=True)
-    deviance, fitted = -2 * points["mean"], -2 * points["log_mean_density"]
-    penalties = {
-        "dic": deviance + 2 * plugged,
-        "dic_variance": 2 * points["with_total"],
-        "waic": points["variance"],
-        "loo": points["log_mean_density"] - points["left_out"],
-    }
-    values = {
-        name: deviance + penalty if name.startswith("dic") else fitted + 2 * penalty
-        for name, penalty in penalties.items()
-    }
-    named = {f"{name}_penalty": penalty for name, penalty in penalties.items()}
-    return pd.DataFrame(values | named | {"pareto_k": points["pareto_k"]})
+    table = pd.DataFrame(shares(PointSummary(*(points[n] for n in PointSummary._fields)), plugged))
+    penalty = 2 * points["with_total"]
+    return table.assign(dic_variance=penalty - 2 * points["mean"], dic_variance_penalty=penalty)
 
 
 def criteria(fit: Fit) -> pd.DataFrame:

@@ -4,14 +4,12 @@ from numbers import Integral
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float
 
-from rtmpt_jax.catalogue import Selection
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.family import Data, Family
 from rtmpt_jax.hierarchy.schema import Arrays
+from rtmpt_jax.results import prior
 from rtmpt_jax.results.draws import concatenated
-from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.chain import CHAINS
@@ -36,15 +34,5 @@ def pooled(fit: Fit, count: int | None) -> Arrays:
     return concatenated(by_mode(fit, count))
 
 
-def _from_prior(static: tuple[Family, Selection], key: PRNGKeyArray, data: Data) -> Array:
-    family, selection = static
-    return selection(family.report(family.draw(key, None, data), data))
-
-
 def prior_draws(fit: Fit, rows: pd.DataFrame) -> Float[np.ndarray, "draw row"]:
-    """Of some population rows of the catalogue. Any rows share one compiled step."""
-    every, keys = fit.problem.catalogue.rows("population", "mean"), random_keys(fit, PRIOR_DRAWS)
-    with evaluator_for(fit.problem) as evaluator:
-        static = evaluator.family, Selection.of(every)
-        draws = evaluator.over(_from_prior, [keys], size=1000, family=static)
-    return draws[:, pd.Index(every["key"]).get_indexer(rows["key"])]
+    return prior.prior_draws(fit.problem, rows, random_keys(fit, PRIOR_DRAWS))

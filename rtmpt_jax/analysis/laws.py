@@ -33,7 +33,15 @@ class Laws:
     covariate: str
 
     def __repr__(self) -> str:
-        return show(self.table)
+        """Each fit's verdict, with what all of them say said once, and then the table."""
+        verdicts = {name: fit.verdict().split("\n\n") for name, fit in self.fits.items()}
+        first = next(iter(verdicts.values()))
+        shared = [text for text in first[1:] if all(text in own for own in verdicts.values())]
+        separate = [
+            f"{name}: " + "\n".join(text for text in own if text not in shared)
+            for name, own in verdicts.items()
+        ]
+        return "\n\n".join([*separate, *shared, show(self.table)])
 
 
 def law_formulas(formula: str, covariate: str, rank_from: str) -> dict[str, str]:

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Bool, PRNGKeyArray
 
 from rtmpt_jax.analysis.draws import pooled, random_keys
+from rtmpt_jax.data.outliers import outlying
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.family import Data, Family, Quantities, Responses
+from rtmpt_jax.problem import Problem
 from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.fit import Fit
 
@@ -19,17 +21,27 @@ def _replicate(family: Family, key: PRNGKeyArray, quantities: Quantities, data: 
     return family.replicate(key, quantities, data)
 
 
+def kept(problem: Problem, responses: Responses) -> Bool[np.ndarray, " trial"]:
+    """Which replicated trials pass the outlier rule that the data went through."""
+    if problem.trials.outliers is None or "rt" not in problem.explained:
+        return np.ones(len(problem.order), bool)
+    person = problem.trials.table["person"].iloc[problem.order]
+    return ~outlying(pd.Series(responses.rt), person, problem.trials.outliers).to_numpy()
+
+
 def _tables(fit: Fit, draws: int, seed: int | None) -> Iterator[pd.DataFrame]:
     chosen = pooled(fit, draws)
     with evaluator_for(fit.problem) as evaluator:
         for piece in evaluator.pieces(_replicate, [random_keys(fit, draws, seed), chosen], size=10):
-            yield from (fit.problem.labelled(Responses(*one)) for one in zip(*piece, strict=True))
+            for one in zip(*piece, strict=True):
+                table = fit.problem.labelled(Responses(*one))
+                yield table[kept(fit.problem, Responses(*one))[np.argsort(fit.problem.order)]]
 
 
 def replicate(fit: Fit, draws: int = 1, *, seed: int | None = None) -> pd.DataFrame:
     """The same people doing the same trials again, once for each of some posterior draws.
 
-    Times are in ms, and the column ``replicate`` counts from 1.
+    Times are in ms, and the column ``replicate`` counts from 1. The fit's outlier rule applies.
     """
     tables = [t.assign(replicate=i) for i, t in enumerate(_tables(fit, draws, seed), 1)]
     return pd.concat(tables, ignore_index=True)

@@ -71,6 +71,7 @@ def inspect(
     data: Annotated[Path | None, Argument(help="A table of trials.")] = None,
     restrict: o.Restrict = None,
     formula: o.Formulas = None,
+    contaminants: o.Contaminants = None,
     deadline: o.Deadline = None,
     timeouts: o.Timeouts = None,
     counts_only: o.CountsOnly = False,
@@ -81,7 +82,7 @@ def inspect(
     """Show what was understood: trees, paths, responses, counts and mean times."""
     with _plain_errors():
         options = o.tree_options(formula, deadline, timeouts, counts_only)
-        options |= o.reading(column, unit, outliers)
+        options |= o.reading(column, unit, outliers) | {"contaminants": contaminants}
         typer.echo(rtmpt.inspect(_model(model, restrict), data, **options))
 
 
@@ -92,13 +93,14 @@ def fit(
     out: o.Out,
     restrict: o.Restrict = None,
     formula: o.Formulas = None,
-    contaminants: o.Contaminants = False,
+    contaminants: o.Contaminants = None,
     deadline: o.Deadline = None,
     timeouts: o.Timeouts = None,
     counts_only: o.CountsOnly = False,
     column: o.Column = None,
     unit: o.Unit = None,
     outliers: o.Outliers = None,
+    priors: o.Preset = "default",
     prior: o.Prior = None,
     seed: o.Seed = 1,
     sampler: Annotated[str, Option(help="hmc or gibbs.")] = "hmc",
@@ -113,7 +115,7 @@ def fit(
             _model(model, restrict),
             data,
             contaminants=contaminants,
-            priors=o.priors(prior),
+            priors=o.priors(priors, prior),
             seed=seed,
             sampler=sampler,
             max_iterations=max_iterations,
@@ -132,10 +134,11 @@ def regress(
     out: o.Out,
     laws: Annotated[str | None, Option(help="Compare four laws in this covariate.")] = None,
     rank_from: Annotated[str, Option(help="For --laws: largest or smallest.")] = "largest",
-    contaminants: o.Contaminants = False,
+    contaminants: o.Contaminants = None,
     column: o.Column = None,
     unit: o.Unit = None,
     outliers: o.Outliers = None,
+    priors: o.Preset = "default",
     prior: o.Prior = None,
     seed: o.Seed = 1,
     max_iterations: o.Iterations = None,
@@ -149,7 +152,7 @@ def regress(
         claim_folder(out, overwrite, FORMS if laws else ())
         options = o.reading(column, unit, outliers)
         options["checkpoint"] = out / "checkpoint.nc"
-        options |= {"contaminants": contaminants, "priors": o.priors(prior), "seed": seed}
+        options |= {"contaminants": contaminants, "priors": o.priors(priors, prior), "seed": seed}
         options |= {"max_iterations": max_iterations, "device": device}
         if laws is None:
             _finish(rtmpt.regress(formula, data, **options), out)

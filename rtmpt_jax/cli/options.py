@@ -18,11 +18,18 @@ Formulas = Annotated[list[str] | None, Option(help="Such as 'do ~ strength + (1 
 Column = Annotated[list[str] | None, Option(help="ROLE=NAME, such as person=id.")]
 Unit = Annotated[str | None, Option(help="ms or s. By default the median time decides.")]
 Outliers = Annotated[str | None, Option(help="tukey: drop times 3 IQRs outside the quartiles.")]
-Contaminants = Annotated[bool, Option("--contaminants", help="Allow for lapses and anticipations.")]
+Contaminants = Annotated[
+    bool | None,
+    Option(
+        "--contaminants/--no-contaminants",
+        help="Allow for lapses and anticipations. By default the trials decide.",
+    ),
+]
 Deadline = Annotated[str | None, Option(help="In the unit of the times, or a column's name.")]
 Timeouts = Annotated[str | None, Option(help="recorded or unrecorded.")]
 CountsOnly = Annotated[bool, Option("--counts-only", help="Leave the times out of the model.")]
-Prior = Annotated[list[str] | None, Option(help="SETTING=NUMBER, or such as rate_rate:g+=0.02.")]
+Preset = Annotated[str, Option(help="default, or paper for those of Klauer & Kellen (2018).")]
+Prior = Annotated[list[str] | None, Option(help="SETTING=NUMBER, or such as time_median:g+=0.05.")]
 Device = Annotated[str, Option(help="cpu or gpu. By default only studies use a GPU.")]
 Iterations = Annotated[int | None, Option(help="The most iterations of each chain.")]
 
@@ -34,7 +41,7 @@ def _pairs(items: list[str] | None, form: str) -> dict[str, str]:
     return {k.strip(): v.strip() for k, _, v in (item.partition("=") for item in items or [])}
 
 
-def priors(items: list[str] | None) -> dict[str, Any]:
+def priors(preset: str, items: list[str] | None) -> dict[str, Any]:
     settings: dict[str, dict[str, float]] = {}
     for key, value in _pairs(items, "SETTING=NUMBER or SETTING:PARAMETER=NUMBER").items():
         setting, _, parameter = key.partition(":")
@@ -42,7 +49,10 @@ def priors(items: list[str] | None) -> dict[str, Any]:
             settings.setdefault(setting, {})[parameter or "*"] = float(value)
         except ValueError:
             raise InputError(f"The prior setting {key} needs a number, not '{value}'.") from None
-    return {name: given["*"] if list(given) == ["*"] else given for name, given in settings.items()}
+    stated = {
+        name: given["*"] if list(given) == ["*"] else given for name, given in settings.items()
+    }
+    return {"preset": preset, **stated}
 
 
 def reading(column: list[str] | None, unit: str | None, outliers: str | None) -> dict[str, Any]:

@@ -76,7 +76,7 @@ class _Reader:
                 f"The outlier rule dropped {len(dropped):,} of {len(rows):,} trials, "
                 f"from {dropped['person'].nunique()} people."
             )
-        return Trials(rows, tuple(self.notes))
+        return Trials(rows, tuple(self.notes), outliers or None)
 
 
 def _check_groups(rows: pd.DataFrame) -> None:

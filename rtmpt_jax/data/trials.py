@@ -7,13 +7,18 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from rtmpt_jax.data.columns import natural_order
+from rtmpt_jax.data.columns import MS, natural_order
 
 ONE_GROUP = "all"
 
 
 def level_codes(column: pd.Series) -> Int[np.ndarray, " trial"]:
     return pd.Index(natural_order(column.unique())).get_indexer(column)
+
+
+def in_ms(table: pd.DataFrame) -> pd.DataFrame:
+    """Every table that users get has its times in ms."""
+    return table.assign(**{n: (MS * table[n]).round(6) for n in ("rt", "deadline") if n in table})
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,8 @@ class Trials:
     """
     notes: tuple[str, ...] = ()
     """What was assumed or left out in reading."""
+    outliers: str | None = None
+    """The rule that dropped trials."""
 
     @cached_property
     def table(self) -> pd.DataFrame:

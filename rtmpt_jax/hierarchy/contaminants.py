@@ -12,6 +12,7 @@ from jax.scipy.special import log_ndtr
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from rtmpt_jax.family import Scalar
+from rtmpt_kernels.fusion import stored
 
 Times = Float[Array, "*trial"]
 
@@ -37,7 +38,21 @@ class Contaminant(NamedTuple):
         return jax.random.bernoulli(which_key, jax.nn.sigmoid(logit)), rt
 
 
+@jax.custom_jvp
+def _log_sum(first: Times, second: Times) -> Times:
+    """Its derivative does not need its value, so a force can leave that out."""
+    return jnp.logaddexp(first, second)
+
+
+@_log_sum.defjvp
+def _log_sum_jvp(
+    primals: tuple[Times, Times], tangents: tuple[Times, Times]
+) -> tuple[Times, Times]:
+    share = stored(1 / (1 + jnp.exp(primals[1] - primals[0])))
+    return _log_sum(*primals), share * tangents[0] + (1 - share) * tangents[1]
+
+
 def mixed(log_own: Times, log_contaminant: Times, logit: Times) -> tuple[Times, Times]:
     """The log of the mixture, and the contaminants' share of it."""
-    both = jnp.logaddexp(log_own, logit + log_contaminant)
+    both = _log_sum(log_own, logit + log_contaminant)
     return both - jax.nn.softplus(logit), jnp.exp(logit + log_contaminant - both)

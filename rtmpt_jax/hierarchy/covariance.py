@@ -1,9 +1,13 @@
 """The scaled inverse-Wishart prior on person effects (Klauer & Kellen 2018, section 2.3.2).
 
-The covariance is diag(xi) Q diag(xi), with Q inverse Wishart and each xi normal. It is held as its
-SDs and the Bartlett factor B, where inverse(Q) = B'B and B is lower triangular. The data then bear
-on the SDs directly, and the entries of B are independent a priori. The sign of xi changes nothing,
-so xi is kept positive under a folded prior. Independent blocks share one block-diagonal B.
+The covariance is diag(xi) Q diag(xi), with Q inverse Wishart and each xi normal. Bartlett's factor
+B is lower triangular, with inverse(Q) = B'B; independent blocks share one block-diagonal B. The
+sign of xi changes nothing, so xi is kept positive under a folded prior.
+
+HMC sees the SDs and B's *entries*: the log length of each column, and the asinh of each value below
+the diagonal over its column's diagonal. Only the latter bear on the correlations, and for two
+parameters that is Fisher's z, up to its sign. On B's own values, trajectories would diverge
+wherever a diagonal value is small.
 """
 
 from dataclasses import dataclass
@@ -14,7 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from rtmpt_kernels.fusion import contract, materialized, product, stored
 from rtmpt_kernels.layout import PAD
@@ -68,75 +72,85 @@ class Covariance:
 
     @property
     def entries(self) -> int:
-        """The free entries of B: the logs of its diagonal, then those below it."""
+        """How many there are: one for each column, then those below the diagonal."""
         return self.size + len(self._below[0])
 
-    @property
-    def _later(self) -> Int[np.ndarray, " parameter"]:
-        return np.triu(self.same_block, 1).sum(1)
-
-    def _bartlett(self, entries: Entries) -> Matrix:
+    def triangle(self, values: Entries) -> Matrix:
+        """With the first values on its diagonal, and the rest below."""
         index = np.full((self.size, self.size), PAD)
         index[self._below] = np.arange(self.size, self.entries)
         np.fill_diagonal(index, np.arange(self.size))
-        values = jnp.where(np.arange(self.entries) < self.size, jnp.exp(entries), entries)
         return rows_at(stored(values), index)
 
-    def unwhiten(self, sd: Vector, entries: Entries, z: Members) -> tuple[Matrix, Vector, Members]:
-        """The covariance's Cholesky factor, xi, and the effects whose standardised form is ``z``.
+    def entries_of(self, bartlett: Matrix) -> Entries:
+        log_length = jnp.log((bartlett**2).sum(0)) / 2
+        return jnp.append(log_length, jnp.arcsinh((bartlett / jnp.diag(bartlett))[self._below]))
+
+    def unwhiten(
+        self, sd: Vector, entries: Entries, z: Members
+    ) -> tuple[Matrix, Vector, Members, Vector]:
+        """The covariance's Cholesky factor, xi, the effects whose standardised form is ``z``, and
+        the squared length of each of B's columns over its diagonal value.
 
         The derivative is written out, which takes a GPU far fewer kernels. It does not
         pass through the factor, on which no density depends.
         """
+        row, column = np.hstack([np.diag_indices(self.size), self._below])
 
         def forward(sd: Vector, entries: Entries, z: Members) -> tuple[tuple, tuple]:
-            root = invert_lower(self._bartlett(entries))
+            unit = self.triangle(jnp.where(row == column, 1, jnp.sinh(entries)))
+            root = invert_lower(unit)
             squares = (root**2).sum(1)
-            xi, squares = materialized((sd * jax.lax.rsqrt(squares), squares))
-            factor = stored(xi[:, None] * root)
+            scale, squares, columns = materialized(
+                (sd * jax.lax.rsqrt(squares), squares, (unit**2).sum(0))
+            )
+            factor = stored(scale[:, None] * root)
             effects = stored(product(factor, z))
-            return (factor, xi, effects), (sd, entries, z, root, xi, squares, factor, effects)
+            kept = sd, entries, z, unit, root, scale, squares, factor, effects
+            return (factor, scale, effects, columns), kept
 
         def backward(kept: tuple, slopes: tuple) -> tuple[Vector, Entries, Members]:
-            sd, entries, z, root, xi, squares, factor, effects = kept
-            _, by_xi, by_effects = slopes
-            by_log_xi = materialized((by_effects * effects).sum(1) + by_xi * xi)
-            by_root = xi[:, None] * contract(by_effects, 1, z, 1)
-            by_root = materialized(by_root - (by_log_xi / squares)[:, None] * root)
-            by_bartlett = -contract(materialized(contract(root, 0, by_root, 0)), 1, root, 1)
-            row, column = np.hstack([np.diag_indices(self.size), self._below])
-            by_entries = rows_at(by_bartlett.ravel(), row * self.size + column)
-            by_entries *= jnp.where(row == column, jnp.exp(entries), 1)
-            return by_log_xi / sd, by_entries, contract(factor, 0, by_effects, 0)
+            sd, entries, z, unit, root, scale, squares, factor, effects = kept
+            _, by_scale, by_effects, by_columns = slopes
+            by_log_scale = materialized((by_effects * effects).sum(1) + by_scale * scale)
+            by_root = scale[:, None] * contract(by_effects, 1, z, 1)
+            by_root = materialized(by_root - (by_log_scale / squares)[:, None] * root)
+            by_unit = -contract(materialized(contract(root, 0, by_root, 0)), 1, root, 1)
+            by_unit += 2 * unit * by_columns
+            by_entries = rows_at(by_unit.ravel(), row * self.size + column)
+            by_entries *= jnp.where(row == column, 0, jnp.cosh(entries))
+            return by_log_scale / sd, by_entries, contract(factor, 0, by_effects, 0)
 
         function = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
         function.defvjp(forward, backward)
-        return function(sd, entries, z)
+        factor, scale, effects, columns = function(sd, entries, z)
+        xi = scale * jnp.exp(entries[: self.size]) * jax.lax.rsqrt(columns)
+        return factor, xi, effects, columns
 
     def from_factor(self, factor: Matrix, xi: Vector) -> tuple[Vector, Entries]:
         """The SDs and entries that `unwhiten` would turn into these."""
-        bartlett = invert_lower(factor) * xi
-        entries = jnp.concatenate([jnp.log(jnp.diag(bartlett)), bartlett[self._below]])
-        return jnp.linalg.norm(factor, axis=1), entries
+        return jnp.linalg.norm(factor, axis=1), self.entries_of(invert_lower(factor) * xi)
 
     def log_prior(
-        self, prior: CovariancePrior, sd: Vector, entries: Entries, xi: Vector
+        self, prior: CovariancePrior, sd: Vector, entries: Entries, xi: Vector, columns: Vector
     ) -> Float[Array, ""]:
         """The density of the SDs and the entries, up to a constant."""
-        log_diagonal, below = entries[: self.size], entries[self.size :]
-        chi = (prior.df - self._later) * log_diagonal - jnp.exp(2 * log_diagonal) / 2
-        return (chi + log_scale_prior(prior, xi) + jnp.log(xi / sd)).sum() - (below**2).sum() / 2
+        log_length, below = entries[: self.size], entries[self.size :]
+        chi = prior.df * (log_length - jnp.log(columns) / 2) - jnp.exp(2 * log_length) / 2
+        by_column = chi + log_scale_prior(prior, xi) + jnp.log(xi / sd)
+        return by_column.sum() + jnp.log(jnp.cosh(below)).sum()
 
-    def _draw_entries(self, key: PRNGKeyArray, df: Vector) -> Entries:
+    def _draw_bartlett(self, key: PRNGKeyArray, df: Vector) -> Matrix:
         diagonal, below = jax.random.split(key)
-        chi_squared = 2 * gamma(diagonal, (df - self._later) / 2)
+        later = np.triu(self.same_block, 1).sum(1)
+        chi_squared = 2 * gamma(diagonal, (df - later) / 2)
         normal = jax.random.normal(below, (self.entries - self.size,))
-        return jnp.concatenate([jnp.log(chi_squared) / 2, normal])
+        return self.triangle(jnp.concatenate([jnp.sqrt(chi_squared), normal]))
 
     def draw_prior(self, key: PRNGKeyArray, prior: CovariancePrior) -> tuple[Matrix, Vector]:
         scale_key, key = jax.random.split(key)
         xi = jnp.abs(prior.scale_mean + prior.scale_sd * jax.random.normal(scale_key, (self.size,)))
-        return xi[:, None] * invert_lower(self._bartlett(self._draw_entries(key, prior.df))), xi
+        return xi[:, None] * invert_lower(self._draw_bartlett(key, prior.df)), xi
 
     def _scatter_root(self, xi: Vector, effects: Float[Array, "parameter person"]) -> Matrix:
         scatter = jnp.where(self.same_block, effects @ effects.T, 0) + jnp.diag(xi**2)
@@ -164,7 +178,7 @@ class Covariance:
         effects: Float[Array, "parameter person"],
     ) -> Matrix:
         """Given xi and the effects, the covariance is inverse Wishart."""
-        bartlett = self._bartlett(self._draw_entries(key, prior.df + effects.shape[1]))
+        bartlett = self._draw_bartlett(key, prior.df + effects.shape[1])
         return self._scatter_root(xi, effects) @ invert_lower(bartlett)
 
     def draw_given_effects(

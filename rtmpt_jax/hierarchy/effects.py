@@ -84,8 +84,8 @@ class Layer:
             return Effects(jnp.zeros((0, 0), z.dtype), raw_sd, z), raw_sd.sum()
         raw_sd = raw_sd / _SD_KNEE
         sd = jax.nn.softplus(raw_sd) * (_SD_KNEE * np.array(self.units, z.dtype))
-        factor, xi, values = self.covariance.unwhiten(sd, entries, z)
-        log_prior = self.covariance.log_prior(prior, sd, entries, xi)
+        factor, xi, values, columns = self.covariance.unwhiten(sd, entries, z)
+        log_prior = self.covariance.log_prior(prior, sd, entries, xi, columns)
         log_prior += jax.nn.log_sigmoid(raw_sd).sum() - (z**2).sum() / 2
         return Effects(factor, xi, values), log_prior
 

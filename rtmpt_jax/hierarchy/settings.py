@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import logit
@@ -14,6 +14,8 @@ from rtmpt_jax.hierarchy.contaminants import Contaminant
 from rtmpt_jax.hierarchy.covariance import CovariancePrior
 
 PerParameter = float | Mapping[str, float]
+PriorChoice = Mapping[str, Any] | str | None
+"""Settings by name, perhaps with a ``preset`` among them, or just the preset's name."""
 SLOPE_SCALE = 0.3  # of people's effects on a slope, relative to those on an intercept
 
 
@@ -31,10 +33,15 @@ class SharedPriors:
     """and their times are log-normal, with this median"""
     contaminant_log_sd: float = 2.0
 
+    PAPER: ClassVar[Mapping[str, float]] = {}
+    """Where the preset "paper" departs from the defaults."""
+
     def __post_init__(self) -> None:
         for field in fields(self):
             given, name = getattr(self, field.name), field.name
-            keyed = isinstance(given, Mapping) and field.type is PerParameter
+            if given is None and field.default is None:
+                continue
+            keyed = isinstance(given, Mapping) and field.type is not float
             for value in given.values() if keyed else [given]:
                 if not isinstance(value, Real) or not math.isfinite(value):
                     raise InputError(f"The prior setting {name} needs a number: {value!r}.")
@@ -46,15 +53,44 @@ class SharedPriors:
             raise InputError("The prior setting contaminant_rate must be below 1.")
 
     @classmethod
-    def of(cls, given: "Self | Mapping[str, Any] | None") -> Self:
+    def stated(cls, given: "Self | PriorChoice") -> dict[str, Any]:
+        """The settings that were chosen, by name or through a preset."""
         if isinstance(given, cls):
-            return given
-        if not isinstance(given, Mapping | None):
-            raise InputError(f"The priors must be {cls.__name__}, or a mapping of its settings.")
+            return {name: x for name, x in asdict(given).items() if x != getattr(cls, name)}
+        if not isinstance(given, Mapping | str | None):
+            raise InputError(
+                f"The priors must be {cls.__name__}, a mapping of its settings, or 'paper'."
+            )
+        settings = {"preset": given} if isinstance(given, str) else dict(given or {})
+        preset = settings.pop("preset", "default")
+        if preset not in ("default", "paper"):
+            raise InputError(f"The preset of priors is 'default' or 'paper', not {preset!r}.")
         known = [field.name for field in fields(cls)]
-        if unknown := set(given or {}) - set(known):
+        if unknown := set(settings) - set(known):
             raise InputError(f"There is no prior setting '{min(unknown)}': {listing(known, 30)}.")
-        return cls(**(given or {}))
+        return cls._laid_over(cls.PAPER if preset == "paper" else {}, settings)
+
+    @classmethod
+    def _laid_over(cls, base: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+        """A setting by parameter takes the value in ``base`` for the parameters that it omits."""
+        other = {name: x for name, x in base.items() if x != getattr(cls, name)}
+        return other | {
+            name: {"*": other[name], **x} if isinstance(x, Mapping) and name in other else x
+            for name, x in settings.items()
+        }
+
+    @classmethod
+    def of(cls, given: "Self | PriorChoice", defaults: Mapping[str, Any] | None = None) -> Self:
+        """``defaults`` stand in for today's, in work that began under others."""
+        return cls(**cls._laid_over(defaults or {}, cls.stated(given)))
+
+    def described(self) -> dict[str, Any]:
+        """As JSON values that mean the same whatever the defaults."""
+        settings = asdict(self)
+        for name, given in settings.items():
+            if isinstance(given, Mapping) and (default := getattr(type(self), name)) is not None:
+                settings[name] = {"*": default, **given}
+        return settings
 
     @property
     def contaminant(self) -> Contaminant:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -37,8 +37,8 @@ class Truth:
     """Probabilities, times in ms, and coefficients. A value may be a mapping by group."""
     sds: PerParameter = field(default_factory=dict)
     """SDs across people: of probits, of log times, and of motor times in ms. By default 0."""
-    correlations: Sequence[Sequence[Any]] = ()
-    """Entries like ``("do", "dn", 0.5)``. Other pairs are independent given the rest."""
+    correlations: InitVar[Sequence[Sequence[Any]]] = ()
+    """Refused, since it was of log rates. See ``person_correlations``."""
     item_sds: PerParameter = field(default_factory=dict)
     """SDs across items, on the same scales."""
     motor_sd: float = 50.0
@@ -46,6 +46,17 @@ class Truth:
     variance_df: float = 2.0
     max_motor_sd: float = math.inf
     """A person's motor SD is drawn again while it is above this, in ms."""
+    person_correlations: Sequence[Sequence[Any]] = ()
+    """Entries like ``("do", "g+", 0.5)``, of probits, log times and motor times. Other pairs are
+    independent given the rest."""
+
+    def __post_init__(self, correlations: Sequence[Sequence[Any]]) -> None:
+        if len(correlations):
+            raise InputError(
+                "The truth's 'correlations' were of log rates. Rename them 'person_correlations', "
+                "which are of log times, and change the sign of each that pairs a process time, "
+                "such as g+, with anything but another process time."
+            )
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -73,7 +84,7 @@ class Truth:
         pairs = catalogue.rows("correlation").query("variable == 'correlation'")
         pairs = pairs.assign(value=draws_of(posterior, pairs).mean((0, 1)))
         correlations = pairs[["parameter", "other_parameter", "value"]].to_numpy().tolist()
-        return cls(means, sds, correlations, item_sds)
+        return cls(means, sds, item_sds=item_sds, person_correlations=correlations)
 
     def _sds(self, field: str, names: Sequence[str], canonical: Callable[[str], str]) -> np.ndarray:
         sd = per_parameter(getattr(self, field), names, f"The truth's {field}", 0.0, canonical)
@@ -91,7 +102,7 @@ class Truth:
     ) -> Float[np.ndarray, "name name"]:
         """The Cholesky factor of the covariance across people, in users' units."""
         known = np.where(np.eye(len(names)), 1.0, np.nan)
-        for entry in self.correlations:
+        for entry in self.person_correlations:
             pair = [canonical(name) for name in entry[:2]]
             valid = len(entry) == 3 and set(pair) <= set(names) and pair[0] != pair[1]
             if not (valid and isinstance(entry[2], Real) and abs(float(entry[2])) < 1):

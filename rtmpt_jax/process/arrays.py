@@ -64,7 +64,7 @@ class Packing(NamedTuple):
 
     @classmethod
     def for_counts(
-        cls, counts: Int[np.ndarray, "category person"], *, nodes: bool, spare: bool
+        cls, counts: Int[np.ndarray, "category person"], *, nodes: bool, spare: bool, mixture: bool
     ) -> "Packing":
         """Sizes that suit cells of about these counts. ``spare`` ones hold for any other counts."""
         typical = counts.sum() / (counts > 0).sum()
@@ -75,6 +75,9 @@ class Packing(NamedTuple):
         tiles = worst_case if spare else -(-needed // step) * step
         # The force's error grows with the norm of the counts, and falls sixfold per two nodes.
         enough = 8 + 2 * max(0, math.ceil(math.log(np.linalg.norm(counts) / 450, 6)))
+        if mixture:  # its log density bends sharply where the contaminants take over
+            enough += 6
+            nodes = nodes and enough * counts.size < tiles * width
         return cls(int(tiles), width, nodes * int(enough if spare else min(enough, counts.max())))
 
 
@@ -123,7 +126,9 @@ class Observed(NamedTuple):
     nodes: Nodes
     timeouts: Float[Array, " occasion"]
     contaminant: Float[Array, "width tile"]
-    """The log density that each trial would have as one."""
+    """The log density that each trial would have as one,"""
+    node_contaminant: Float[Array, "node cell"]
+    """and each node."""
 
 
 class ProcessData(NamedTuple):

@@ -6,7 +6,6 @@ statistics. The person block follows, and then the population twice: centred, wi
 still, and non-centred, with people carried along.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -34,7 +33,10 @@ _SETTLING = 50  # updates of the latent data before the first sweep
 
 
 class Statistics(NamedTuple):
-    """The count and sum of each slot's latent variates, and the motor times' squares."""
+    """The count and sum of each slot's latent variates, and the motor times' squares.
+
+    Contaminants have a slot after the tree's, whose variate is 1 for each of them and else 0.
+    """
 
     counts: Slots
     sums: Slots
@@ -44,9 +46,17 @@ class Statistics(NamedTuple):
 def _update_latent(
     structure: Structure, key: PRNGKeyArray, state: State, latent: Latent, data: ProcessData
 ) -> Latent:
-    parameters = stored(links.inputs(structure, state.quantities(), data.plan).parameters)
-    trials = data.plan.person, data.observed.category, data.observed.responses.rt
-    return latent_draws.update(key, structure.lowered.layout, parameters, *trials, latent)
+    parameters, logit = stored(links.inputs(structure, state.quantities(), data.plan))
+    person, observed, rival = data.plan.person, data.observed, None
+    if structure.contaminants:
+        rival = logit[person] + observed.contaminant.ravel()[observed.tiles.place]
+    trials = person, observed.category, observed.responses.rt
+    return latent_draws.update(key, structure.lowered.layout, parameters, *trials, latent, rival)
+
+
+def _values(structure: Structure, state: State, data: ProcessData) -> Slots:
+    logit = [state.population.person[-1:]] * structure.contaminants
+    return jnp.concatenate(links.link_values(structure, state.quantities(), data.plan) + logit)
 
 
 def _statistics(
@@ -71,17 +81,21 @@ def _statistics(
             + jnp.asarray(lowered.category_response)[data.observed.category][None],
         ]
     )
+    variates = jnp.concatenate([variate, latent.times, motor[None]])
+    if structure.contaminants:
+        stray = latent.path == PAD
+        slot = jnp.vstack([jnp.where(stray, size, slot), jnp.full(len(person), structure.slots)])
+        variates, motor = jnp.vstack([jnp.where(stray, 0, variates), stray]), motor * ~stray
     cell = stored((slot * persons + person).astype(jnp.int32)).ravel()
-    variates = stored(jnp.concatenate([variate, latent.times, motor[None]])).ravel()
+    variates = stored(variates).ravel()
     summands = jnp.stack([jnp.ones_like(variates), variates], 1)  # one pass counts and adds
     count, sums = jax.ops.segment_sum(summands, cell, size * persons).T.reshape(2, size, persons)
     return Statistics(count, sums, jax.ops.segment_sum(motor**2, person, persons))
 
 
-def _complete_log_likelihood(
-    structure: Structure, statistics: Statistics, log_motor_sd: Array
-) -> Callable[[Array, Array], Array]:
-    """A function of slots and their values, with one term for each person."""
+def _complete_likelihood(
+    structure: Structure, statistics: Statistics, log_motor_sd: Array, data: ProcessData
+) -> conditionals.Likelihood:
     lowered, sd = structure.lowered, jnp.exp(log_motor_sd)
 
     def terms(slot: Int[Array, "..."], x: Float[Array, "... person"]) -> Array:
@@ -90,22 +104,24 @@ def _complete_log_likelihood(
         motor = normal / sd**2 - count * log_normal_cdfs(x / sd)[0]
         exponential = count * x - sums * jnp.exp(x)
         timed = jnp.where(kind < lowered.first_motor, exponential, motor)
+        if structure.contaminants:
+            timed = jnp.where(kind < structure.slots, timed, sums * x - count * jax.nn.softplus(x))
         return jnp.where(kind < lowered.first_time, normal, timed)
 
-    return terms
+    support, weight = links.support_table(structure), data.plan.weight
+    if structure.contaminants:
+        logit = structure.persons.size - 1
+        support[0, logit], weight = structure.slots, jnp.asarray(weight).at[0, logit].set(1)
+    return conditionals.Likelihood(terms, support, weight)
 
 
 def _update_motor_sds(
     structure: Structure, key: PRNGKeyArray, state: State, statistics: Statistics, data: ProcessData
 ) -> State:
     sd_key, omega_key = jax.random.split(key)
-    prior, values = (
-        data.prior,
-        jnp.concatenate(links.link_values(structure, state.quantities(), data.plan)),
-    )
-    mean, count, sums = (
-        x[structure.lowered.first_motor :] for x in (values, statistics.counts, statistics.sums)
-    )
+    prior, values = data.prior, _values(structure, state, data)
+    motors = slice(structure.lowered.first_motor, structure.slots)
+    mean, count, sums = values[motors], statistics.counts[motors], statistics.sums[motors]
     squares = statistics.squares + total(count * mean**2 - 2 * sums * mean)
     squares += prior.variance_df * jnp.exp(2 * state.log_omega)
 
@@ -127,13 +143,9 @@ def sweep(
     keys = jax.random.split(key, 6)
     prior, design = data.prior.population, data.plan.groups
     latent = stored(_update_latent(structure, keys[0], state, latent, data))
-    values = jnp.concatenate(links.link_values(structure, state.quantities(), data.plan))
+    values = _values(structure, state, data)
     statistics = _statistics(structure, keys[1], values, latent, data)
-    complete = conditionals.Likelihood(
-        _complete_log_likelihood(structure, statistics, state.log_motor_sd),
-        links.support_table(structure),
-        data.plan.weight,
-    )
+    complete = _complete_likelihood(structure, statistics, state.log_motor_sd, data)
     population, values = conditionals.update_persons(
         keys[2], complete, design, state.population, values
     )

@@ -81,6 +81,13 @@ class Labels:
         self._add_the_rest(structure)
         self.readout = Readout(sections, written, *self._transforms())
 
+    @property
+    def signs(self) -> np.ndarray:
+        """For each of ``varying``, -1 if it is a time, which falls as its log rate rises."""
+        coefficients = self._coefficients
+        quantities = [coefficients.quantity[own.parameter] for own in coefficients.varying]
+        return np.sign([coefficient_scale(quantity) for quantity in quantities])
+
     def _person_suffixes(self, j: int | None) -> list[str]:
         predictor = self._coefficients.predictor(j)
         return _suffixes(predictor.person.names) if predictor else [""]
@@ -205,6 +212,6 @@ class Labels:
         coefficients, persons, items = self._coefficients, [], [np.empty((0, 0))]
         for j, quantity in enumerate(coefficients.quantity):
             predictor, scale = coefficients.predictor(j), coefficient_scale(quantity)
-            persons.append(abs(scale) * (predictor.person.transform if predictor else np.eye(1)))
+            persons.append(scale * (predictor.person.transform if predictor else np.eye(1)))
             items += [scale * predictor.item.transform] if predictor else []
         return block_diag(*persons), block_diag(*items)

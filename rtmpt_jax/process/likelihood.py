@@ -45,15 +45,19 @@ def observe(
     nodes = Nodes(tiles.rt, tiles.real.astype(float))
     if packing.nodes:
         nodes = quadrature_nodes(tiles, cells, packing.nodes)
-    per_category = np.log(choices(structure))[structure.lowered.category_copy]
+    per_category = jnp.asarray(np.log(choices(structure))[structure.lowered.category_copy])
+
+    def as_contaminant(rt: Array, cell: Array) -> Array:
+        return data.prior.contaminant.log_density(rt) - per_category[cell // units]
+
     return Observed(
         responses,
         category,
         tiles,
         in_precision(nodes, force.precision(structure.lowered.layout)),
         jax.ops.segment_sum(1.0 - answered, plan.occasion, len(plan.occasions.unit)),
-        data.prior.contaminant.log_density(tiles.rt)
-        - jnp.asarray(per_category)[tiles.cell // units],
+        as_contaminant(tiles.rt, tiles.cell),
+        as_contaminant(nodes.rt, jnp.arange(cells) if packing.nodes else tiles.cell),
     )
 
 
@@ -173,16 +177,22 @@ def kernel_force(
     layout, observed = structure.lowered.layout, data.observed
     if not structure.times:
         return jax.tree.map(jnp.zeros_like, given)
-    if packing.nodes:
-        return Inputs(force.gradient(layout, given.parameters, observed.nodes)[0], given.logit)
     cells = _cells(observed.tiles.cell, data.plan)
-    rival = given.logit[cells.person] + observed.contaminant if structure.contaminants else None
-    if structure.per_trial or packing.tiles < layout.categories * cells.units:  # few are filled
+    if packing.nodes:
+        logit = jnp.tile(given.logit, layout.categories)
+    else:
+        logit = given.logit[cells.person] if structure.contaminants else given.logit
+    rival = logit + observed.node_contaminant if structure.contaminants else None
+    if packing.nodes:
+        by = force.gradient(layout, given.parameters, observed.nodes, None, rival)
+    elif structure.per_trial or packing.tiles < layout.categories * cells.units:  # few are filled
         by = tile_force.gradient(layout, given.parameters, cells, observed.nodes, rival)
     else:
         by = force.gradient(layout, given.parameters, observed.nodes, observed.tiles.cell, rival)
     by_parameters, by_rival = by
     if by_rival is None:
         return Inputs(by_parameters, given.logit)
+    if packing.nodes:
+        return Inputs(by_parameters, by_rival.reshape(-1, len(given.logit)).sum(0))
     by_logit = jax.ops.segment_sum(by_rival.sum(0), cells.person, len(given.logit))
     return Inputs(by_parameters, by_logit)

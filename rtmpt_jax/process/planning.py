@@ -18,6 +18,14 @@ from rtmpt_jax.trees.lowering import Copy
 _MOST_COPIES = 200
 
 
+def _few(coefficients: Coefficients, cell: Int[np.ndarray, "trial parameter"]) -> bool:
+    """Whether the trees can be copied for these cells."""
+    model, rows = coefficients.model, coefficients.rows
+    trees = pd.DataFrame(cell).assign(tree=rows["tree"].to_numpy()).drop_duplicates()["tree"]
+    paths = trees.map(pd.Series([path.tree for path in model.paths]).value_counts())
+    return not cell.any() or (len(trees) <= _MOST_COPIES and paths.sum() <= MAX_PATHS)
+
+
 def _cells(coefficients: Coefficients) -> Int[np.ndarray, "trial parameter"] | None:
     """Each trial's cell of each parameter's design within people, if there are few of them."""
     model, rows = coefficients.model, coefficients.rows
@@ -28,12 +36,41 @@ def _cells(coefficients: Coefficients) -> Int[np.ndarray, "trial parameter"] | N
             return None
         if within:
             cell[coefficients.applies[j], j] = predictor.rows.groupby(within).ngroup()
-    if cell.any():
-        trees = pd.DataFrame(cell).assign(tree=rows["tree"].to_numpy()).drop_duplicates()["tree"]
-        paths = trees.map(pd.Series([path.tree for path in model.paths]).value_counts())
-        if len(trees) > _MOST_COPIES or paths.sum() > MAX_PATHS:
-            return None
-    return cell
+    return cell if _few(coefficients, cell) else None
+
+
+def _copies(
+    coefficients: Coefficients, cell: Int[np.ndarray, "trial parameter"]
+) -> tuple[tuple[Copy, ...], Int[np.ndarray, " trial"], Int[np.ndarray, " parameter"]]:
+    """The copies of the trees that these cells call for, each trial's, and each first slot."""
+    model, reach = coefficients.model, cell.max(0) + 1
+    tree, first = (
+        pd.Index(model.trees).get_indexer(coefficients.rows["tree"]),
+        reach.cumsum() - reach,
+    )
+    unused = np.setdiff1d(np.arange(len(model.trees)), tree)
+    keys = np.column_stack([np.append(tree, unused), np.pad(cell, ((0, len(unused)), (0, 0)))])
+    copy = pd.DataFrame(keys).groupby(list(range(keys.shape[1]))).ngroup().to_numpy()
+    distinct = keys[np.unique(copy, return_index=True)[1]]
+    copies = tuple(Copy(int(key[0]), tuple((first + key[1:]).tolist())) for key in distinct)
+    return copies, copy[: len(cell)], first
+
+
+def copies_for_counts(coefficients: Coefficients) -> tuple[Copy, ...] | None:
+    """The trees in each condition that changes a probability within people, if there are few.
+
+    Items are no conditions, and a continuous covariate counts as above or below its mean.
+    """
+    model = coefficients.model
+    cell = np.zeros((len(coefficients.rows), len(model.parameters)), int)
+    for j, predictor in coefficients.predictors.items():
+        if j < len(model.free_probabilities) and (within := predictor.within_people):
+            rows = predictor.rows
+            keys = [
+                rows[v] if predictor.is_discrete(v) else rows[v] > rows[v].mean() for v in within
+            ]
+            cell[coefficients.applies[j], j] = rows.groupby([k.to_numpy() for k in keys]).ngroup()
+    return _copies(coefficients, cell)[0] if _few(coefficients, cell) else None
 
 
 def _layers(
@@ -58,7 +95,7 @@ def lay_out(
     coefficients: Coefficients, *, times: bool, timeouts: str | None
 ) -> tuple[Structure, Plan]:
     model, rows, every = coefficients.model, coefficients.rows, coefficients.every
-    person, tree = level_codes(rows["person"]), pd.Index(model.trees).get_indexer(rows["tree"])
+    person = level_codes(rows["person"])
     persons, groups = person.max() + 1, len(natural_order(rows["group"]))
     item = level_codes(rows["item"]) if coefficients.items else np.zeros(len(rows), int)
     items = item.max() + 1 if coefficients.items else 0
@@ -66,12 +103,7 @@ def lay_out(
     shared = _cells(coefficients)
     cell = np.zeros((len(rows), len(model.parameters)), int) if shared is None else shared
     unit = np.arange(len(rows)) if shared is None else person
-    reach = cell.max(0) + 1
-    first = reach.cumsum() - reach
-    unused = np.setdiff1d(np.arange(len(model.trees)), tree)
-    keys = np.column_stack([np.append(tree, unused), np.pad(cell, ((0, len(unused)), (0, 0)))])
-    copy = pd.DataFrame(keys).groupby(list(range(keys.shape[1]))).ngroup().to_numpy()
-    distinct, copy = keys[np.unique(copy, return_index=True)[1]], copy[: len(rows)]
+    reach, (copies, copy, first) = cell.max(0) + 1, _copies(coefficients, cell)
 
     weight = np.zeros((reach.max(), len(every), unit.max() + 1))
     item_weight = np.zeros((len(coefficients.items), weight.shape[-1]))
@@ -104,7 +136,7 @@ def lay_out(
     person_layer, item_layer, units = _layers(coefficients, int(persons), int(items))
     structure = Structure(
         model=model,
-        copies=tuple(Copy(int(key[0]), tuple((first + key[1:]).tolist())) for key in distinct),
+        copies=copies,
         coefficients=tuple(every),
         support=tuple(support),
         units=tuple(units),

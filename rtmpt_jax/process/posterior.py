@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.family import Dimensions, Pointwise, Position, Quantities, Responses, Scalar
 from rtmpt_jax.hierarchy.coordinates import Coordinates
-from rtmpt_jax.hierarchy.effects import Effects
+from rtmpt_jax.hierarchy.effects import Effects, Layer
 from rtmpt_jax.hierarchy.population import Population, draw_given_persons
 from rtmpt_jax.process import generation, likelihood, links, readout
 from rtmpt_jax.process.arrays import Packing, ProcessData, State, Structure
@@ -57,6 +57,10 @@ class ProcessPosterior:
         return Dimensions(
             end["mean"], end["item_sd"], joint, loose, block, persons.members, entries
         )
+
+    @property
+    def layers(self) -> tuple[Layer, Layer]:
+        return self.structure.persons, self.structure.items
 
     @property
     def working_bytes(self) -> int:
@@ -244,6 +248,26 @@ class ProcessPosterior:
     def pointwise(self, quantities: Quantities, data: ProcessData) -> Pointwise:
         given = links.inputs(self.structure, quantities, data.plan)
         return likelihood.pointwise(self.structure, given, data)
+
+    def plug_in(
+        self, draws: Quantities, weights: Float[Array, " draw"], data: ProcessData
+    ) -> Quantities:
+        """As in the R package ``rtmpt``: a person's rate is the mean of the population's rate times
+        the mean of their own factor on it, and their motor variance is a mean of variances."""
+        structure, mean = self.structure, partial(jnp.tensordot, weights, axes=1)
+        first = len(structure.model.free_probabilities)
+        rates = range(first, first + structure.times * len(structure.model.free_times))
+        is_rate = [
+            own.is_location and own.parameter in rates
+            for own in structure.coefficients[: structure.persons.size]
+        ]
+        expected = draws["mean"][:, : structure.persons.size] @ data.plan.groups
+        rate = mean(jnp.exp(expected)) * mean(jnp.exp(draws["person"] - expected))
+        centre = jax.tree.map(mean, draws)
+        return centre | {
+            "person": jnp.where(np.array(is_rate)[:, None], jnp.log(rate), centre["person"]),
+            "motor_sd": jnp.sqrt(mean(draws["motor_sd"] ** 2)),
+        }
 
     def draw(
         self, key: PRNGKeyArray, population: PopulationValues | None, data: ProcessData

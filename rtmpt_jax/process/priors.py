@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.hierarchy.covariance import CovariancePrior
 from rtmpt_jax.hierarchy.population import MeanPrior, PopulationPrior
 from rtmpt_jax.hierarchy.settings import SLOPE_SCALE, PerParameter, SharedPriors, per_parameter
 from rtmpt_jax.process.arrays import PriorArrays, Structure
+from rtmpt_jax.trees.model import Model
 
 
 @dataclass(frozen=True, kw_only=True)
 class Priors(SharedPriors):
-    """Priors in seconds, with the defaults of the R package ``rtmpt``.
+    """Priors in seconds. ``priors="paper"`` gives those of the R package ``rtmpt`` instead.
 
     A `PerParameter` setting is one number, or a mapping such as ``{"g+": 0.05}`` in which the key
     ``"*"`` stands for all others. Motor settings are keyed by response.
@@ -23,29 +25,72 @@ class Priors(SharedPriors):
     probit_mean: PerParameter = 0.0
     """A population probability's probit is Normal(probit_mean, probit_sd)."""
     probit_sd: PerParameter = 1.0
-    rate_shape: PerParameter = 1.0
-    """A population rate, which is one over the mean time, is Gamma(rate_shape, rate_rate)."""
-    rate_rate: PerParameter = 0.1
-    motor_mean: PerParameter = 0.0
+    time_median: PerParameter = 0.12
+    """A population's process time is log-normal, with this median and this SD of its log,"""
+    time_log_sd: PerParameter = 1.3
+    rate_shape: PerParameter | None = None
+    """unless either of these two is given for it. Then one over the time is Gamma(rate_shape,
+    rate_rate), and the other of the two is by default the paper's."""
+    rate_rate: PerParameter | None = None
+    motor_mean: PerParameter = 0.5
     """A population motor mean is Normal(motor_mean, motor_sd)."""
-    motor_sd: PerParameter = 10**0.5
+    motor_sd: PerParameter = 1.0
     scale_mean: PerParameter = 1.0
     """Effects on probits and log rates are scaled by xi, which is Normal(scale_mean, scale_sd)."""
     scale_sd: PerParameter = 1.0
     extra_df: float = 1.0
     """Their inverse Wishart has this many more degrees of freedom than dimensions."""
-    motor_scale_mean: PerParameter = 1.0
+    motor_scale_mean: PerParameter = 0.0
     """The same three for the effects on motor means."""
-    motor_scale_sd: PerParameter = 1.0
+    motor_scale_sd: PerParameter = 0.3
     motor_extra_df: float = 1.0
     variance_df: float = 2.0
     """A person's motor variance is scaled inverse chi-squared(variance_df, omega^2)."""
-    omega_shape: float = 0.0025
+    omega_shape: float = 0.5
     """omega^2 is Gamma(omega_shape, omega_rate)."""
-    omega_rate: float = 0.5
+    omega_rate: float = 5.0
     effect_sd: float = 0.5
     """A formula's standardised effects are Normal(0, effect_sd), and a fifth of that on motor
     times in seconds."""
+
+    PAPER: ClassVar[Mapping[str, float]] = {
+        "rate_shape": 1.0,
+        "rate_rate": 0.1,
+        "motor_mean": 0.0,
+        "motor_sd": 10**0.5,
+        "motor_scale_mean": 1.0,
+        "motor_scale_sd": 1.0,
+        "omega_shape": 0.0025,
+        "omega_rate": 0.5,
+    }
+
+    def _each(self, setting: str, names: Sequence[str], model: Model) -> np.ndarray:
+        """A setting's value for each of these parameters, and NaN where it has none."""
+        given, default = getattr(self, setting), getattr(Priors, setting)
+        default = np.nan if default is None else default
+        given = default if given is None else given
+        return per_parameter(given, names, setting, default, model.canonical)
+
+    def _log_rates(self, model: Model) -> MeanPrior:
+        times = model.free_times
+        median, log_sd, shape, rate = (
+            self._each(setting, times, model)
+            for setting in ("time_median", "time_log_sd", "rate_shape", "rate_rate")
+        )
+        is_gamma = np.isfinite(shape) | np.isfinite(rate)
+        is_log_normal = (median != Priors.time_median) | (log_sd != Priors.time_log_sd)
+        if twice := list(np.array(times)[is_gamma & is_log_normal]):
+            raise InputError(
+                f"There are two priors for {listing(twice)}: time_median or time_log_sd, and "
+                "rate_shape, rate_rate or the preset 'paper'. Give only one."
+            )
+        parts: Any = (
+            ~is_gamma * -np.log(median),
+            ~is_gamma * log_sd**-2,
+            is_gamma * np.nan_to_num(shape, nan=self.PAPER["rate_shape"]),
+            is_gamma * np.nan_to_num(rate, nan=self.PAPER["rate_rate"]),
+        )
+        return MeanPrior(*parts)
 
     def arrays(self, structure: Structure) -> PriorArrays:
         model, persons = structure.model, structure.persons
@@ -56,33 +101,27 @@ class Priors(SharedPriors):
         def row(*parts: tuple[str | float, Sequence[str]], contaminant: float = 0.0) -> Any:
             """A value for each coefficient, from those of its parameter."""
             values = [
-                per_parameter(
-                    getattr(self, what), names, what, getattr(Priors, what), model.canonical
-                )
-                if isinstance(what, str)
-                else np.full(len(names), float(what))
+                self._each(what, names, model) if isinstance(what, str) else [what] * len(names)
                 for what, names in parts
             ]
             return np.concatenate([*values, [contaminant]])[parameter]
 
-        location = row(
-            ("probit_mean", probabilities),
-            (0, times),
-            ("motor_mean", motor),
-            contaminant=self.contaminant_logit,
+        def normal(mean: Any, sd: Any) -> np.ndarray:
+            return np.array([mean, sd**-2.0, 0 * sd, 0 * sd])
+
+        by_parameter = np.column_stack(
+            [
+                normal(
+                    *(self._each(s, probabilities, model) for s in ("probit_mean", "probit_sd"))
+                ),
+                self._log_rates(model),
+                normal(*(self._each(s, motor, model) for s in ("motor_mean", "motor_sd"))),
+                normal(self.contaminant_logit, self.contaminant_logit_sd),
+            ]
         )
-        sd = row(
-            ("probit_sd", probabilities),
-            (np.inf, times),
-            ("motor_sd", motor),
-            contaminant=self.contaminant_logit_sd,
-        )
-        precision: Any = np.where(located, sd, self.effect_sd * np.array(structure.units)) ** -2.0
+        effect_sd = self.effect_sd * np.array(structure.units)
         mean = MeanPrior(
-            location * located,
-            precision,
-            shape=row((0, probabilities), ("rate_shape", times), (0, motor)) * located,
-            rate=row((0, probabilities), ("rate_rate", times), (0, motor)) * located,
+            *np.where(located, by_parameter[:, parameter], normal(0 * effect_sd, effect_sd))
         )
         shrink = np.where(located, 1, SLOPE_SCALE)
         scale_mean = shrink * np.abs(row(("scale_mean", process), ("motor_scale_mean", motor)))
@@ -97,14 +136,29 @@ class Priors(SharedPriors):
         items = self.items(structure.items.blocks, structure.items.units)
         return PriorArrays(PopulationPrior(mean, covariance), items, self.contaminant, *scalars)
 
+    def _words_on_times(self, model: Model) -> str:
+        laws: dict[str, list[str]] = {}
+        for name, location, precision, shape, rate in zip(
+            model.free_times, *self._log_rates(model), strict=True
+        ):
+            law = f"a Gamma({shape:.3g}, {rate:.3g}) prior on their rates"
+            if precision:
+                median, log_sd = np.exp(-location), precision**-0.5
+                law = f"a log-normal prior (median {median:.3g}, log SD {log_sd:.3g})"
+            laws.setdefault(law, []).append(name)
+        return "".join(
+            f" Population process times{f' ({listing(names, 200)})' * (len(laws) > 1)} had {law}."
+            for law, names in laws.items()
+        )
+
     def words(self, structure: Structure) -> str:
         def law(name: str, *settings: str) -> str:
             def shown(setting: str) -> str:
-                value = getattr(self, setting)
+                value = self.described()[setting]
                 if not isinstance(value, Mapping):
                     return f"{value:.3g}"
                 own = [f"{v:.3g} for {key}" for key, v in value.items() if key != "*"]
-                return f"[{', '.join(own)}, else {value.get('*', getattr(Priors, setting)):.3g}]"
+                return f"[{', '.join(own)}, else {value['*']:.3g}]"
 
             return f"{name}({', '.join(map(shown, settings))})"
 
@@ -116,8 +170,8 @@ class Priors(SharedPriors):
         )
         if structure.times:
             text += (
-                f" Population process rates were {law('Gamma', 'rate_shape', 'rate_rate')} and "
-                f"motor means {law('Normal', 'motor_mean', 'motor_sd')}, with person effects of "
+                f"{self._words_on_times(structure.model)} Population motor means were "
+                f"{law('Normal', 'motor_mean', 'motor_sd')}, with person effects of "
                 f"their own (dimension + {self.motor_extra_df:g} degrees of freedom, scales "
                 f"{law('Normal', 'motor_scale_mean', 'motor_scale_sd')}). People's motor variances "
                 f"were scaled inverse chi-squared with {self.variance_df:g} degrees of freedom and "

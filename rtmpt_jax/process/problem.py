@@ -1,6 +1,6 @@
 """An RT-MPT model bound to labelled trials and priors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,11 +14,13 @@ from rtmpt_jax.catalogue import Catalogue
 from rtmpt_jax.data.categories import category_codes
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.data.reading import read_trials
+from rtmpt_jax.data.strays import screened
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.data.trials import Trials
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.family import Responses
 from rtmpt_jax.formulas.syntax import Formula, parse
+from rtmpt_jax.hierarchy.settings import PriorChoice
 from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.problem import Prediction
 from rtmpt_jax.process import gibbs, likelihood, remarks
@@ -37,7 +39,7 @@ from rtmpt_jax.samplers.chain import Sampler
 from rtmpt_jax.trees.model import Model
 
 _LEAST_OMEGA_SHAPE = 0.5
-_EXTREME = 10  # times this far from the median, either way, are too much for quadrature nodes
+_EXTREME = 10  # times this far from the median, either way, are too much for plain nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +71,8 @@ class ProcessProblem:
         source: Source,
         *,
         formulas: str | Sequence[str] = (),
-        contaminants: bool = False,
-        priors: Priors | Mapping[str, Any] | None = None,
+        contaminants: bool | None = None,
+        priors: Priors | PriorChoice = None,
         planned: bool = False,
         **reading: Any,
     ) -> "ProcessProblem":
@@ -89,7 +91,10 @@ class ProcessProblem:
         timeouts = (
             None if reading.get("deadline") is None else reading.get("timeouts") or "recorded"
         )
-        options = bool(reading.get("times", True)), bool(contaminants), timeouts, planned
+        times = bool(reading.get("times", True))
+        if contaminants is None and times and not planned:
+            trials, contaminants = screened(trials)
+        options = times, bool(contaminants), timeouts, planned
         return cls(model, trials, Priors.of(priors), parsed, *options)
 
     @cached_property
@@ -155,8 +160,10 @@ class ProcessProblem:
             by_copy = pd.DataFrame(counts).groupby(copy_of).transform("mean")
             counts = np.ceil(by_copy.to_numpy()).astype(int)
         relative = np.abs(np.log(rt[rt < np.inf] / np.median(rt[rt < np.inf])))
-        nodes = self.times and not self.contaminants and relative.max() < np.log(_EXTREME)
-        packing = Packing.for_counts(counts, nodes=bool(nodes), spare=self.planned)
+        nodes = self.times and (self.contaminants or relative.max() < np.log(_EXTREME))
+        packing = Packing.for_counts(
+            counts, nodes=bool(nodes), spare=self.planned, mixture=self.contaminants
+        )
         return ProcessPosterior(structure, packing)
 
     def sampler(self, name: str) -> Sampler:
@@ -165,7 +172,6 @@ class ProcessProblem:
         per_trial = self._laid_out[0].per_trial
         beyond = {
             "item effects or covariates that change from trial to trial": per_trial,
-            "contaminants": self.contaminants,
             "deadlines": self.timeouts,
             "counts without times": not self.times,
         }
@@ -200,9 +206,8 @@ class ProcessProblem:
     def population(self, truth: Truth | None) -> PopulationValues | None:
         if truth is None and self.times and self.priors.omega_shape < _LEAST_OMEGA_SHAPE:
             raise InputError(
-                "The default prior of omega^2 is too vague to simulate from (its median is near "
-                "1e-120). State an informative one in [priors], with omega_shape of at least "
-                f"{_LEAST_OMEGA_SHAPE}."
+                "This prior of omega^2 is too vague to simulate from. State one in [priors] with "
+                f"an omega_shape of at least {_LEAST_OMEGA_SHAPE}, as the default has."
             )
         return None if truth is None else population_values(truth, self.coefficients, self._labels)
 
@@ -226,9 +231,11 @@ class ProcessProblem:
     def remarks(self, posterior: xr.Dataset | None) -> list[str]:
         table = self.trials.table
         exposed = self.times and not self.contaminants
-        return remarks.about_design(self._laid_out[0], table) + (
-            remarks.about_extreme_times(table) if exposed else []
-        )
+        return [
+            *remarks.about_design(self.coefficients, self.times),
+            *(remarks.about_motor_times(self.model) if self.times else []),
+            *(remarks.about_extreme_times(table) if exposed else []),
+        ]
 
     def methods(self) -> str:
         model = self.model
@@ -249,7 +256,7 @@ class ProcessProblem:
         return {
             "family": "rtmpt",
             "model": asdict(self.model),
-            "priors": asdict(self.priors),
+            "priors": self.priors.described(),
             "formulas": [[formula.text, formula.person_column] for formula in self.formulas],
             "options": {
                 name: getattr(self, name) for name in ("times", "contaminants", "timeouts")

@@ -28,7 +28,7 @@ class Readout(NamedTuple):
     sections: dict[str, Section]
     coefficients: Float[Array, "label coefficient"]
     persons: Float[Array, "varying varying"]
-    """From the basis of the person effects to their terms as written, and to ms."""
+    """From the basis of the person effects to their terms as written, to log times and ms."""
     items: Float[Array, "effect effect"]
 
 

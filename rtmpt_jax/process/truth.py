@@ -62,9 +62,8 @@ def _means(
 def population_values(truth: Truth, coefficients: Coefficients, labels: Labels) -> PopulationValues:
     groups, canonical = labels.catalogue.coordinates["group"], coefficients.model.canonical
     mean = np.column_stack([_means(truth.of_group(g), coefficients, labels) for g in groups])
-    persons = np.linalg.solve(
-        labels.readout.persons, truth.person_factor(labels.varying, canonical)
-    )
+    root = truth.person_factor(labels.varying, canonical)
+    persons = np.linalg.solve(labels.readout.persons, root) * labels.signs  # a positive diagonal
     items = np.linalg.solve(labels.readout.items, truth.item_factor(labels.item_effects, canonical))
     scalars = np.array([truth.motor_sd / MS, truth.variance_df, truth.max_motor_sd / MS])
     if not (scalars > 0).all():

@@ -8,7 +8,7 @@ time beyond the shift. That is still a density, and from 20 ms on it is the Weib
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ from rtmpt_kernels.fusion import materialized, stored, total
 from rtmpt_kernels.variates import uniform
 
 _ONSET = 0.004  # seconds
+_FAR = 30.0  # onsets from the shift; beyond, an exponential would only slow a CPU by underflowing
 
 
 class Personal(NamedTuple):
@@ -47,15 +48,34 @@ def log_rates(quantities: Quantities, own: Personal, plan: Plan) -> Tiled:
     return total(parts)
 
 
+def _onset_parts(x: Tiled) -> tuple[Tiled, Tiled, Tiled]:
+    u = x / _ONSET
+    tail = stored(jnp.exp(-jnp.minimum(jnp.abs(u), _FAR)))
+    return u, tail, stored(jnp.maximum(u, 0) + jnp.log1p(tail))
+
+
+@jax.custom_jvp
+def _rounded_onset(x: Tiled) -> tuple[Tiled, Tiled]:
+    """The logs of the softplus of the time beyond the shift, and of its slope."""
+    u, _, soft = _onset_parts(x)
+    return jnp.where(u < -_FAR, u, jnp.log(soft)) + math.log(_ONSET), u - soft
+
+
+@_rounded_onset.defjvp
+def _rounded_onset_jvp(primals: tuple[Tiled], tangents: tuple[Tiled]) -> Any:
+    """It shares the value's one exponential."""
+    (u, tail, soft), change = _onset_parts(*primals), tangents[0] / _ONSET
+    slope = jnp.where(u < 0, tail, 1) / (1 + tail)
+    return _rounded_onset(*primals), (slope / soft * change, (1 - slope) * change)
+
+
 def tiled(own: Personal, log_rate: Tiled, data: WeibullData) -> tuple[Tiled, Tiled, Tiled]:
     """Each trial's log density, its probability of being a contaminant, and its E."""
     plan, observed = data.plan, data.observed
     log_shape, *logit = stored(own.others)
     x, shape = observed.excess + stored(own.gap), stored(jnp.exp(log_shape))
     if logit:
-        u = x / _ONSET
-        soft = stored(jax.nn.softplus(u))
-        log_x = jnp.where(u < -15, u, jnp.log(jnp.maximum(soft, 1e-7))) + math.log(_ONSET)
+        log_x, log_slope = _rounded_onset(x)
     else:
         log_x = jnp.log(x)
     log_x = stored(log_x)
@@ -63,7 +83,7 @@ def tiled(own: Personal, log_rate: Tiled, data: WeibullData) -> tuple[Tiled, Til
     e = stored(jnp.exp(log_e))
     values, share = log_e + log_shape - log_x - e, jnp.zeros_like(e)
     if logit:
-        values, share = mixed(values + u - soft, observed.contaminant, logit[0])
+        values, share = mixed(values + log_slope, observed.contaminant, logit[0])
     return jnp.where(plan.real, values, 0), share, e
 
 

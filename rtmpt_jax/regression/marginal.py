@@ -26,6 +26,9 @@ class ItemsIntegrated:
 
     family: WeibullPosterior
 
+    def plug_in(self, draws: Quantities, weights: Array, data: WeibullData) -> Quantities:
+        return self.family.plug_in(draws, weights, data)
+
     def pointwise(self, quantities: Quantities, data: WeibullData) -> Pointwise:
         """By Gauss-Hermite quadrature about each item's conditional mode."""
         family, plan, (drawn,) = self.family, data.plan, quantities["item"]

@@ -16,6 +16,8 @@ from rtmpt_jax.regression import likelihood, readout
 from rtmpt_jax.regression.arrays import Observed, Plan, Tiled, WeibullData
 from rtmpt_kernels.fusion import in_precision
 
+_BISECTIONS = 8
+
 
 class PopulationValues(NamedTuple):
     mean: Float[Array, " mean"]
@@ -69,6 +71,10 @@ class WeibullPosterior:
             persons.size + 1,
             persons.members,
         )
+
+    @property
+    def layers(self) -> tuple[Layer, Layer]:
+        return self.persons, self.items
 
     @property
     def working_bytes(self) -> int:
@@ -158,13 +164,29 @@ class WeibullPosterior:
         parts |= self.items.pack(self.items.redrawn(item_key, prior.items, items))
         return self.coordinates.join(parts), self._unpack(parts, data)[-1] - log_prior
 
+    def _quantile(self, share: Scalar, data: WeibullData) -> Float[Array, " person"]:
+        """Of each person's times, by bisection among the shifts that they may have."""
+
+        reach = (data.observed.top - data.prior.shift_low) / 2
+        guess = data.observed.top - reach
+        for _ in range(_BISECTIONS):
+            below = self._by_person(data.observed.rt < guess[data.plan.person], data.plan)
+            reach /= 2
+            guess += jnp.where(below < share, reach, -reach)
+        return guess
+
     def start(self, key: PRNGKeyArray, data: WeibullData) -> Position:
-        """Near each person's own level, with shifts well below most of their times."""
+        """Near each person's own level, with shifts below most of their times.
+
+        With contaminants a shift starts above the fastest few. It can sink past trials freely, but
+        would have to give up each one to rise.
+        """
         shift_key, shape_key = jax.random.split(key)
         plan, observed, prior = data.plan, data.observed, data.prior
-        share = jax.random.uniform(shift_key, (), float, 0.4, 0.9) * (
-            0.6 if self.contaminants else 1
-        )
+        share = jnp.full(self.persons.members, jax.random.uniform(shift_key, (), float, 0.4, 0.9))
+        if self.contaminants:
+            low = self._quantile(jax.random.uniform(shift_key, (), float, 0.03, 0.1), data)
+            share = (low - prior.shift_low) / (observed.top - prior.shift_low)
         shape = jax.random.uniform(shape_key, (), float, 1.0, 2.5)
         gap = (observed.top - prior.shift_low) * (1 - share)
         x = jnp.maximum(observed.excess + gap[plan.person], gap[plan.person] / 10)
@@ -177,7 +199,7 @@ class WeibullPosterior:
         persons = Effects.independent(sd, prior.persons, is_level[:, None] * (level - level.mean()))
         none = jnp.zeros((self.items.size, self.items.members))
         items = Effects.independent(jnp.full(self.items.size, 0.2), prior.items, none)
-        shift = jnp.full(self.persons.members, jnp.log(share / (1 - share)))
+        shift = jnp.log(share / (1 - share))
         parts = {"mean": mean, "shift": shift} | self.persons.pack(persons) | self.items.pack(items)
         return self.coordinates.join(parts)
 
@@ -189,6 +211,11 @@ class WeibullPosterior:
 
     def pointwise(self, quantities: Quantities, data: WeibullData) -> Pointwise:
         return likelihood.pointwise(quantities, data)
+
+    def plug_in(
+        self, draws: Quantities, weights: Float[Array, " draw"], data: WeibullData
+    ) -> Quantities:
+        return jax.tree.map(lambda x: jnp.tensordot(weights, x, 1), draws)
 
     def draw(
         self, key: PRNGKeyArray, population: PopulationValues | None, data: WeibullData

@@ -1,7 +1,7 @@
 """A shifted-Weibull regression bound to labelled trials and priors."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from scipy.special import logit
 from rtmpt_jax.catalogue import Catalogue
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.data.reading import read_times
+from rtmpt_jax.data.strays import screened
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.data.trials import ONE_GROUP, Trials
 from rtmpt_jax.errors import InputError
@@ -23,7 +24,7 @@ from rtmpt_jax.formulas.columns import INTERCEPT
 from rtmpt_jax.formulas.predictor import Predictor
 from rtmpt_jax.formulas.syntax import Formula, parse
 from rtmpt_jax.hierarchy.effects import Layer
-from rtmpt_jax.hierarchy.settings import per_parameter
+from rtmpt_jax.hierarchy.settings import PriorChoice, per_parameter
 from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.problem import Prediction
 from rtmpt_jax.regression import curves, labels, shifts
@@ -59,8 +60,8 @@ class WeibullProblem:
         formula: str,
         source: Source,
         *,
-        contaminants: bool = False,
-        priors: WeibullPriors | Mapping[str, Any] | None = None,
+        contaminants: bool | None = None,
+        priors: WeibullPriors | PriorChoice = None,
         columns: Mapping[str, str] | None = None,
         unit: str | None = None,
         outliers: str | None = None,
@@ -77,6 +78,8 @@ class WeibullProblem:
             covariates=parsed.variables,
             item=parsed.item_column,
         )
+        if contaminants is None:
+            trials, contaminants = screened(trials, edge=True)
         return cls(parsed, trials, WeibullPriors.of(priors), bool(contaminants))
 
     @cached_property
@@ -123,8 +126,7 @@ class WeibullProblem:
             (np.array(predictor.person.names)[:, None] == names).astype(float),
             np.flatnonzero(names != INTERCEPT),
         )
-        layers = family.persons, family.items
-        prior = self.priors.arrays(family.fixed, predictor.person.is_location, *layers)
+        prior = self.priors.arrays(family.fixed, predictor.person.is_location, *family.layers)
         return WeibullData(prior, self._plan, Readout(*readout))
 
     @cached_property
@@ -189,7 +191,11 @@ class WeibullProblem:
         pinned = [] if self.contaminants else shifts.anticipations(self.predictor, posterior)
         has_curve = INTERCEPT in self.predictor.fixed.names
         curve = [curves.statement(self.predictor, posterior)] if has_curve else []
-        return [*curve, *pinned, *shifts.low_shapes(posterior)]
+        whose = (
+            "The mean shift and shape are these people's, not the population's: their intervals "
+            "do not allow for how other people would differ."
+        )
+        return [*curve, whose, *pinned, *shifts.low_shapes(posterior)]
 
     def methods(self) -> str:
         return (
@@ -202,7 +208,7 @@ class WeibullProblem:
         return {
             "family": "weibull",
             "formula": [self.formula.text, self.formula.person_column],
-            "priors": asdict(self.priors),
+            "priors": self.priors.described(),
             "contaminants": self.contaminants,
         }
 

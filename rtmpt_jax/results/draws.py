@@ -12,6 +12,7 @@ from rtmpt_jax.family import Data, Family, Pointwise, Position, Quantities
 from rtmpt_jax.hierarchy.schema import Arrays
 from rtmpt_jax.problem import Problem
 from rtmpt_jax.results.evaluator import Evaluator
+from rtmpt_jax.samplers.chain import CHAINS
 from rtmpt_jax.samplers.evidence import Evidence
 from rtmpt_jax.samplers.modes import Mode, shared_out
 from rtmpt_jax.samplers.run import Run, joined
@@ -48,10 +49,11 @@ class Outcome(NamedTuple):
     stuck: bool
     hopeless: bool
     crossed: bool
+    unsettled_people: list[int]
 
     @classmethod
     def of(cls, run: Run) -> "Outcome":
-        return cls(run.iterations, run.thin, run.least_ess, run.stuck, run.hopeless, run.crossed)
+        return cls._make(getattr(run, name) for name in cls._fields)
 
 
 class Draws(NamedTuple):
@@ -68,6 +70,10 @@ class Draws(NamedTuple):
     @property
     def divergences(self) -> int:
         return sum(int(mode.statistics["divergences"].sum()) for mode in self.modes)
+
+    @property
+    def divergent_share(self) -> float:
+        return self.divergences / (len(self.modes) * CHAINS * self.length * self.outcome.thin)
 
     def pooled(self, problem: Problem, count: int) -> list[Arrays]:
         """The quantities at evenly spaced draws from each mode that has a share of ``count``."""

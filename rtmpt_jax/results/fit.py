@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rtmpt_jax.catalogue import LEVELS
-from rtmpt_jax.data.columns import MS
+from rtmpt_jax.catalogue import LEVELS, draws_of
+from rtmpt_jax.data.trials import in_ms
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import REPORT, TABLES, PathLike, claim_folder, prepare_folder
 from rtmpt_jax.problem import Problem
-from rtmpt_jax.results import diagnostics, verdict
+from rtmpt_jax.results import diagnostics, prior, verdict
 from rtmpt_jax.results.draws import Draws
 from rtmpt_jax.results.sampling import sample
 from rtmpt_jax.results.settings import Settings
@@ -64,13 +64,13 @@ class Fit:
 
     @property
     def trials(self) -> pd.DataFrame:
-        """The fitted trials in the input's order, with ``rt`` in seconds."""
-        return self.problem.trials.table.copy()
+        """The fitted trials in the input's order, with times in ms."""
+        return in_ms(self.problem.trials.table)
 
     @property
     def dropped(self) -> pd.DataFrame:
         """The trials that the outlier rule left out."""
-        return self.problem.trials.dropped
+        return in_ms(self.problem.trials.dropped)
 
     @property
     def trial_stats(self) -> pd.DataFrame:
@@ -138,15 +138,31 @@ class Fit:
         table = diagnostics.intervals(estimates(self.posterior, level))
         return table.assign(**diagnostics.mixing(by_mode)._asdict())
 
+    @cached_property
+    def _population(self) -> pd.DataFrame:
+        """In the heaviest mode, since the distance between modes is no doing of the prior."""
+        rows, shape = self.problem.catalogue.rows("population"), (prior.CONTRACTION_DRAWS, 2)
+        keys = np.random.default_rng(self.settings.seed).integers(
+            2**32, size=shape, dtype=np.uint32
+        )
+        after = draws_of(self.mode_posteriors[0], rows).reshape(-1, len(rows))
+        narrowed = prior.contraction(after, prior.prior_draws(self.problem, rows, keys))
+        return self._tables["population"].assign(
+            contraction=narrowed, mostly_prior=narrowed < prior.LEAST_CONTRACTION
+        )
+
     def summary(self, level: str = "population") -> pd.DataFrame:
         """Medians, 95% HDIs, bulk ESS and R-hat.
 
         The level "population" has a tree model's back-transformed means, which are the median
         person's values, and "mean" has the means over people. The others are "person", "item" and
-        "correlation".
+        "correlation". A population value is ``mostly_prior`` if its ``contraction``, the share of
+        the prior's variance that the data have removed, is under a half.
         """
         if level not in LEVELS:
             raise InputError(f"The level must be one of {', '.join(LEVELS)}, not {level!r}.")
+        if level == "population":
+            return self._population.copy()
         return self._tables[level].copy() if level in diagnostics.JUDGED else self._table(level)
 
     def modes(self) -> pd.DataFrame:
@@ -185,8 +201,9 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        """R-hat <= 1.01 and bulk ESS >= 400 for the population, and R-hat <= 1.05 for the rest."""
-        return not verdict.shortfalls(self._tables, self.draws.outcome)
+        """R-hat <= 1.01 and bulk ESS >= 400 for the population, R-hat <= 1.05 for the rest, at most
+        1% of divergences, and no doubt about the weights of modes."""
+        return not verdict.shortfalls(self._tables, self.draws)
 
     @cached_property
     def _remarks(self) -> list[str]:
@@ -194,6 +211,7 @@ class Fit:
             verdict.convergence(self._tables, self.draws, self.device),
             *verdict.about_modes(self.modes()),
             *verdict.about_divergences(self.draws),
+            *verdict.about_priors(self._population, self.problem.catalogue),
             *self.problem.remarks(self.posterior),
             *verdict.about_trials(self.trial_stats),
             *self.problem.trials.notes,
@@ -272,6 +290,5 @@ class Fit:
         summaries = map(self.summary, ("population", "mean", "person", "item", "correlation"))
         tables = *summaries, self.modes(), self.trial_stats, self.dropped
         for name, table in zip(TABLES, tables, strict=True):
-            in_ms = {column: MS * table[column] for column in ("rt", "deadline") if column in table}
-            write_csv(table.assign(**in_ms), folder / f"{name}.csv")
+            write_csv(table, folder / f"{name}.csv")
         (folder / "verdict.txt").write_text(self.verdict() + "\n", encoding="utf-8")

@@ -3,17 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from rtmpt_jax.catalogue import is_spread
-from rtmpt_jax.data.columns import MS
+from rtmpt_jax.catalogue import Catalogue, is_spread
 from rtmpt_jax.errors import listing
 from rtmpt_jax.results.diagnostics import LEAST_ESS, MOST_R_HAT
-from rtmpt_jax.results.draws import Draws, Outcome
+from rtmpt_jax.results.draws import Draws
 from rtmpt_jax.results.tables import show
 from rtmpt_jax.samplers.chain import CHAINS
 from rtmpt_jax.samplers.convergence import MOST_R_HAT_ELSEWHERE
 from rtmpt_jax.samplers.modes import LEAST_MASS
+from rtmpt_jax.samplers.run import MOST_DIVERGENT
 
-_MANY_DIVERGENCES = 0.02
 _DOMINANT = 2.0  # in the variance of one log-likelihood; an ordinary trial has under 0.5
 
 
@@ -22,15 +21,20 @@ def _worst(table: pd.DataFrame, column: str) -> tuple[float, str]:
     return row[column], " ".join(row[: table.columns.get_loc("median")])
 
 
-def shortfalls(tables: dict[str, pd.DataFrame], outcome: Outcome) -> list[str]:
+def shortfalls(tables: dict[str, pd.DataFrame], draws: Draws) -> list[str]:
     """Each way in which the fit has not converged."""
-    found = []
+    found, outcome = [], draws.outcome
     if outcome.stuck:
         found.append("a chain hardly moves")
     if outcome.hopeless:
         found.append("the chains sit in different places, so sampling was given up early")
     if outcome.crossed:
         found.append("chains have crossed between modes, so the modes' weights do not hold")
+    if (share := draws.divergent_share) > MOST_DIVERGENT:
+        found.append(f"{share:.1%} of the trajectories diverged (at most {MOST_DIVERGENT:.0%})")
+    if outcome.unsettled_people:
+        people = draws.modes[0].posterior.indexes["person"][outcome.unsettled_people]
+        found.append(f"the weights of two explanations of person {listing(people)} are not settled")
     ess, name = _worst(tables["population"], "ess_bulk")
     if ess < LEAST_ESS:
         found.append(f"bulk ESS is {int(ess)} for {name} (it must reach {LEAST_ESS})")
@@ -44,7 +48,7 @@ def shortfalls(tables: dict[str, pd.DataFrame], outcome: Outcome) -> list[str]:
 
 def convergence(tables: dict[str, pd.DataFrame], draws: Draws, device: str | None) -> str:
     outcome, where = draws.outcome, {None: "", "cpu": " on the CPU"}.get(device, f" on {device}")
-    if problems := shortfalls(tables, outcome):
+    if problems := shortfalls(tables, draws):
         advice = (
             "More iterations are unlikely to help: look for extreme times, or simplify the model."
             if outcome.hopeless
@@ -100,13 +104,23 @@ def about_modes(modes: pd.DataFrame) -> list[str]:
 
 
 def about_divergences(draws: Draws) -> list[str]:
-    count = draws.divergences
-    share = count / (len(draws.modes) * CHAINS * draws.length * draws.outcome.thin)
-    if not count:
-        return []
-    advice = " That many can hide part of the posterior: try another seed, or firmer priors."
-    advice *= share > _MANY_DIVERGENCES
-    return [f"{count} of the trajectories ({share:.1%}) diverged and were rejected.{advice}"]
+    count, share = draws.divergences, draws.divergent_share
+    return [f"{count} of the trajectories ({share:.2%}) diverged and were rejected."] * bool(count)
+
+
+def about_priors(population: pd.DataFrame, catalogue: Catalogue) -> list[str]:
+    """The contaminants' own parameters are marked, but nobody fits a model to learn those."""
+    marked = population["mostly_prior"] & ~population["quantity"].str.contains("contaminants")
+    keys = catalogue.rows("population")["key"][marked]
+    mostly = (
+        f"The data say little about {listing(keys, 20)}. These estimates are mostly their prior "
+        "(mostly_prior in the summary), and would change with it."
+    )
+    alone = (
+        "There is only one person, so how far the population's values lie from theirs is the "
+        "prior's guess. Report the person's own values: persons.csv or `fit.summary(\"person\")`."
+    )
+    return [mostly] * bool(len(keys)) + [alone] * (len(catalogue.coordinates["person"]) == 1)
 
 
 def about_trials(stats: pd.DataFrame) -> list[str]:
@@ -120,7 +134,7 @@ def about_trials(stats: pd.DataFrame) -> list[str]:
     if strong.empty or "rt" not in strong:
         return []
     named = [
-        f"row {row} (person {person}, {MS * rt:.0f} ms)"
+        f"row {row} (person {person}, {rt:.0f} ms)"
         for row, person, rt in strong[["row", "person", "rt"]].to_numpy()
     ]
     return [

@@ -31,34 +31,58 @@ class Jumps(NamedTuple):
     curvature: Float[Array, "jump side block"]
 
 
+def side(centre: Float[Array, "side block"], scale: Array, values: Float[Array, " block"]) -> Array:
+    """The one that these values of the person are nearer to."""
+    return jnp.argmin((((values - centre) / scale.sum(0)) ** 2).sum(1))
+
+
+def _gaussians(
+    family: Jumping, position: Position, jump: tuple[Array, ...], data: Data
+) -> tuple[Float[Array, "side block"], Float[Array, "side block block"]]:
+    """Each side's likelihood times the prior that the others imply: means, roots of precisions."""
+    person, centre, _, slope, curvature = jump
+    expected, precision = family.person_prior(position, person, data)
+    roots = each(jnp.linalg.cholesky, precision + jax.vmap(jnp.diag)(curvature))
+    pulls = slope + (expected - centre) @ precision
+    return centre + jnp.stack([cho_solve((roots[i], True), pulls[i]) for i in (0, 1)]), roots
+
+
 def _propose(
     family: Jumping, key: PRNGKeyArray, position: Position, jump: tuple[Array, ...], data: Data
 ) -> tuple[Position, Scalar]:
     """A proposal, and what Metropolis-Hastings adds to its gain in log density.
 
-    Each side's likelihood and the prior that the other people imply make a Gaussian, and the person
-    is mapped from one to the other. Moving only what the sides disagree on would break the
-    correlations that the others have settled on.
+    The person is mapped from one side's Gaussian to the other's. Moving only what the sides
+    disagree on would break the correlations that the others have settled on.
 
     It leads from the nearer side to the other, so it must end nearer to that one to be reversible.
     """
-    person, centre, scale, slope, curvature = jump
-
-    def side(values: Float[Array, " block"]) -> Int[Array, ""]:
-        return jnp.argmin((((values - centre) / scale.sum(0)) ** 2).sum(1))
-
+    person, centre, scale, *_ = jump
     own = family.people(position, data)[:, person]
-    expected, precision = family.person_prior(position, person, data)
-    roots = each(jnp.linalg.cholesky, precision + jax.vmap(jnp.diag)(curvature))
-    pulls = slope + (expected - centre) @ precision
-    here = side(own)
-    start, end = (centre[i] + cho_solve((roots[i], True), pulls[i]) for i in (here, 1 - here))
-    moved = end + solve_triangular(roots[1 - here].T, (own - start) @ roots[here])
+    (means, roots), here = _gaussians(family, position, jump, data), side(centre, scale, own)
+    moved = means[1 - here] + solve_triangular(roots[1 - here].T, (own - means[here]) @ roots[here])
     stretch = jnp.diag(roots[here]) / jnp.diag(roots[1 - here])
     proposal, correction = family.move_person(key, position, person, moved - own, data)
-    sound = (side(moved) != here) & jnp.isfinite(correction)
+    sound = (side(centre, scale, moved) != here) & jnp.isfinite(correction)
     correction = jnp.where(sound, correction + jnp.log(stretch).sum(), -jnp.inf)
     return jnp.where(sound, proposal, position), correction
+
+
+def log_mass(
+    family: Jumping,
+    key: PRNGKeyArray,
+    position: Position,
+    jump: tuple[Array, ...],
+    which: Int[Array, ""],
+    data: Data,
+) -> Scalar:
+    """Laplace's estimate for one side, given the other people, up to a constant that both share."""
+    person, centre, scale, *_ = jump
+    means, roots = _gaussians(family, position, jump, data)
+    change = means[which] - family.people(position, data)[:, person]
+    moved, correction = family.move_person(key, position, person, change, data)
+    estimate = family.log_density(moved, data) + correction - jnp.log(jnp.diag(roots[which])).sum()
+    return jnp.where(side(centre, scale, means[which]) == which, estimate, -jnp.inf)
 
 
 def is_due(jumps: Jumps, iteration: Int[Array, ""]) -> Bool[Array, ""]:

@@ -4,9 +4,9 @@ A `Run` is the whole state, and `proceed` makes the next one, so a run can stop 
 any two chunks and give the same draws.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,6 +17,7 @@ from rtmpt_jax.devices.pools import Held, fetch
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Chunk, Sampler, Statistics
 from rtmpt_jax.samplers.convergence import Goal, judge
+from rtmpt_jax.samplers.crossings import favouring, unsettled
 from rtmpt_jax.samplers.engine import Engine, draws_at
 from rtmpt_jax.samplers.evidence import Evidence
 from rtmpt_jax.samplers.explorers import Explorer, explorers_of, linked
@@ -30,6 +31,10 @@ MOST_DRAWS = 1000  # kept for each chain; beyond this the run thins
 _POOR_ESS = 0.03  # for each iteration; below this the draws so far are better used as warm-up
 _LEAST_ACCEPTANCE = 0.1
 _RETUNINGS = 2
+MOST_DIVERGENT = 0.01  # of the trajectories; beyond this the step size is halved, at most
+_HALVINGS = 4  # this often
+_EASING = 1.5  # the step size falls by this much after a chunk with any divergence, at most
+_EASINGS = 2  # this often
 _HOPELESS = 1.3  # in R-hat, after the last retuning and this many iterations:
 _PATIENCE = 2000
 
@@ -68,6 +73,10 @@ class Run(NamedTuple):
     crossed: bool = False
     """Whether chains have come to link what were taken for separate modes."""
     met: bool = False
+    halvings: int = 0
+    easings: int = 0
+    unsettled: Sequence[Sequence[int]] = ()
+    """For each mode, the jumps between a person's heavy modes that are not yet weighed."""
 
     @property
     def length(self) -> int:
@@ -85,6 +94,17 @@ class Run(NamedTuple):
     def divergences(self) -> int:
         chunks = [chunk for mode in self.modes for chunk in mode.chunks]
         return sum(int(chunk.statistics.divergences.sum()) for chunk in chunks)
+
+    @property
+    def divergent(self) -> bool:
+        trajectories = len(self.modes) * CHAINS * self.length * self.thin
+        return self.divergences > MOST_DIVERGENT * trajectories
+
+    @property
+    def unsettled_people(self) -> list[int]:
+        pairs = zip(self.modes, self.unsettled, strict=False)
+        jumps: Any = [(mode.tuning.jumps, jump) for mode, own in pairs for jump in own]
+        return sorted({int(table.person[jump]) for table, jump in jumps})
 
     @property
     def check_every(self) -> int:
@@ -109,7 +129,8 @@ class Run(NamedTuple):
         return tried and self.r_hat > _HOPELESS
 
     def finished(self, goal: Goal) -> bool:
-        given_up = self.hopeless and self.iterations >= goal.least_iterations
+        beyond_mending = self.hopeless or (self.halvings >= _HALVINGS and self.divergent)
+        given_up = beyond_mending and self.iterations >= goal.least_iterations
         return self.at_check and (self.met or given_up or self.iterations >= goal.max_iterations)
 
 
@@ -123,6 +144,20 @@ def _halved(mode: Mode) -> Mode:
         first.steps + second.steps,
     )
     return mode._replace(chunks=in_chunks(Chunk(draws.positions[:, 1::2], statistics)))
+
+
+def _with_smaller_steps(mode: Mode, factor: float) -> Mode:
+    step_size, steps = (
+        mode.tuning.step_size / factor,
+        min(factor * mode.tuning.steps, hmc.MAX_STEPS),
+    )
+    return mode._replace(tuning=mode.tuning._replace(step_size=step_size, steps=float(steps)))
+
+
+def _with_urgent_jumps(mode: Mode, urgent: Sequence[int]) -> Mode:
+    if not urgent or mode.tuning.jumps is None:
+        return mode
+    return mode._replace(tuning=mode.tuning._replace(jumps=favouring(mode.tuning.jumps, urgent)))
 
 
 def _explorers(modes: list[Mode]) -> list[Explorer]:
@@ -159,13 +194,15 @@ class Runner:
             (mode.evidence.relative_to(best), fetch(mode.tuning.metric).centre) for mode in dropped
         ]
         return run._replace(
-            modes=kept,
+            modes=[_with_smaller_steps(mode, 2**run.halvings) for mode in kept],
             negligible=run.negligible + negligible,
             calls=self.engine.calls,
             thin=1,
+            easings=0,
             least_ess=0.0,
             r_hat=np.inf,
             crossed=False,
+            unsettled=(),
         )
 
     def proceed(self, run: Run) -> Work[Run]:
@@ -181,6 +218,9 @@ class Runner:
             mode._replace(chains=chains, chunks=[*mode.chunks, Chunk(positions, statistics)])
             for mode, (chains, positions, statistics, _) in zip(run.modes, results, strict=True)
         ]
+        if run.easings < _EASINGS and any(m.chunks[-1].statistics.divergences.any() for m in modes):
+            modes = [_with_smaller_steps(mode, _EASING) for mode in modes]
+            run = run._replace(easings=run.easings + 1)
         iterations = run.iterations + CHUNK * run.thin
         run = run._replace(modes=modes, calls=self.engine.calls, iterations=iterations, met=False)
         return (yield from self.checked(run)) if run.at_check else run
@@ -190,15 +230,21 @@ class Runner:
             [judge(self.engine, self.goal, mode.chunks) for mode in run.modes]
         )
         crossed = _crossed(run.modes)
+        sound = all(v.met for v in verdicts) and not (crossed or run.stuck or run.divergent)
+        young, pending = run.length * run.thin < _PATIENCE, []
+        for mode in run.modes if sound else ():
+            arguments = mode.tuning.jumps, mode.chunks, self.goal.ess, young
+            pending.append((yield from unsettled(self.engine, *arguments)))
         return run._replace(
-            met=all(verdict.met for verdict in verdicts) and not (crossed or run.stuck),
+            met=sound and not any(pending),
+            unsettled=pending,
             least_ess=min(verdict.least_ess for verdict in verdicts),
             r_hat=max(verdict.r_hat for verdict in verdicts),
             crossed=crossed,
         )
 
     def _mended(self, run: Run) -> Work[Run]:
-        """Tune afresh if modes have met or HMC mixes poorly; thin if the store is full."""
+        """Tune afresh if modes have met, or HMC is slow or diverges; thin if the store is full."""
         iterations = run.length * run.thin
         poor = (
             self.sampler is hmc.advance
@@ -207,11 +253,14 @@ class Runner:
             and run.least_ess < min(_POOR_ESS * CHAINS * iterations, self.goal.ess / 2)
             and run.iterations + 2 * iterations <= self.goal.max_iterations
         )
-        if poor or run.crossed:
+        halve = run.divergent and run.halvings < _HALVINGS
+        if poor or halve or run.crossed:
             self.report("Tuning again")
             modes = [m._replace(chains=fetch(m.chains)._replace(latent=())) for m in run.modes]
-            run = run._replace(retunings=run.retunings + int(poor))
+            run = run._replace(retunings=run.retunings + int(poor), halvings=run.halvings + halve)
             return (yield from self._settled(_explorers(modes), modes[0].tuning.jumps, run))
+        if run.unsettled:
+            run = run._replace(modes=list(map(_with_urgent_jumps, run.modes, run.unsettled)))
         if run.length >= MOST_DRAWS:
             return run._replace(modes=[_halved(mode) for mode in run.modes], thin=2 * run.thin)
         return run

@@ -1,1 +1,1 @@
-"""The file formats of fits and checkpoints, and the migration from version 1. docs/files.md."""
+"""The file formats of fits and checkpoints, and migrations from earlier ones. docs/files.md."""

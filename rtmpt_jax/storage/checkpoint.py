@@ -12,7 +12,7 @@ from rtmpt_jax.files import PathLike, prepare_folder
 from rtmpt_jax.problem import Problem
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.run import Run
-from rtmpt_jax.storage import netcdf, sampler_state, version1
+from rtmpt_jax.storage import netcdf, sampler_state, version1, version2
 from rtmpt_jax.storage.identity import difference, plain_json, understood
 
 _SAVE_EVERY = 5.0  # seconds; chunks shorter than this are saved together
@@ -47,18 +47,25 @@ class Checkpoint:
         problem, ours = self.problem, self._identity
         if version == 1:
             identity = ours["problem"], ours["settings"], self._trials
-            same = stored["fingerprint"] == version1.checkpoint_fingerprint(*identity)
+            same = stored["fingerprint"] in version1.checkpoint_fingerprints(*identity)
             return None if same else "the model file's text, trials, priors or settings"
         if stored["trials"] != ours["trials"]:
             return "trials"
         if stored["problem"]["family"] != ours["problem"]["family"]:
             return "model"
-        theirs = understood(problem.restore(stored["problem"], problem.trials))
+        described = version2.description(stored["problem"]) if version == 2 else stored["problem"]
+        theirs = understood(problem.restore(described, problem.trials))
         keys = difference(
             plain_json(theirs | asdict(Settings(**stored["settings"]))),
             plain_json(understood(problem) | ours["settings"]),
         )
         return None if keys is None else " / ".join(keys)
+
+    def holds_this_fit(self) -> bool:
+        if self.path is None or not self.path.exists():
+            return False
+        with netcdf.read(self.path, "checkpoint") as (_, about, version):
+            return self._differing(about, version) is None
 
     def load(self) -> tuple[Run, Log] | None:
         if self.path is None or not self.path.exists():

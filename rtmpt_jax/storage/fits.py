@@ -1,4 +1,4 @@
-"""A fit's draws as the groups of a file, in format version 2. Every name here is the format's."""
+"""A fit's draws as the groups of a file, from version 2 on. Every name here is the format's."""
 
 from typing import Any
 
@@ -39,6 +39,7 @@ def encode_draws(draws: Draws) -> tuple[Groups, dict[str, Any]]:
             "stuck": outcome.stuck,
             "given_up": outcome.hopeless,
             "modes_crossed": outcome.crossed,
+            "unsettled_people": outcome.unsettled_people,
         },
     }
 
@@ -65,5 +66,6 @@ def decode_draws(groups: Groups, about: dict[str, Any]) -> Draws:
         stuck=stored["stuck"],
         hopeless=stored["given_up"],
         crossed=stored["modes_crossed"],
+        unsettled_people=stored.get("unsettled_people", []),
     )
     return Draws(modes, light_modes, outcome)

@@ -13,7 +13,7 @@ from rtmpt_jax.data.trials import Trials
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Contents(NamedTuple):
@@ -29,13 +29,14 @@ def encode_trials(trials: Trials) -> xr.Dataset:
         for i, (_, c) in enumerate(trials.rows.items())
     }
     about = {"notes": json.dumps(trials.notes), "columns": json.dumps(list(trials.rows))}
-    return xr.Dataset(columns, attrs=about)
+    return xr.Dataset(columns, attrs=about | {"outliers": trials.outliers or ""})
 
 
 def decode_trials(dataset: xr.Dataset) -> Trials:
     names = json.loads(dataset.attrs["columns"])
     rows = pd.DataFrame({name: dataset[f"column{i}"].to_numpy() for i, name in enumerate(names)})
-    return Trials(rows, tuple(json.loads(dataset.attrs["notes"])))
+    notes = tuple(json.loads(dataset.attrs["notes"]))
+    return Trials(rows, notes, dataset.attrs.get("outliers") or None)
 
 
 def write(path: PathLike, kind: str, groups: dict[str, xr.Dataset], about: dict[str, Any]) -> None:

@@ -1,19 +1,23 @@
 """The migration from format version 1, and all that this release knows about that format.
 
 Version 1 kept draws as the sampler's positions. They are read through `Family.quantities`, so a
-change to a family's coordinates must move the old map here. `tests/stored` shows if one did not.
+change to a family's coordinates must extend `_position`. `tests/stored` shows if one did not.
 """
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
+from rtmpt_jax.devices.programs import precision
+from rtmpt_jax.family import Position
 from rtmpt_jax.problem import Problem
 from rtmpt_jax.results.draws import Draws, draws_of_run
 from rtmpt_jax.results.evaluator import evaluator_for
@@ -75,6 +79,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 }
 """What a version-1 study assumed wherever its specification was silent; see `studies.defaults`."""
 
+_LOOSE_ENTRY = 0.25  # about how much smaller the entries of a large covariance are today
 _SETTINGS = "seed", "sampler", "ess", "r_hat", "max_iterations"
 _PROBLEM = {
     "rtmpt": ("family", "model", "formulas"),
@@ -91,11 +96,17 @@ def settings(values: Mapping[str, Any]) -> dict[str, Any]:
     return _only(values, _SETTINGS)
 
 
-def description(described: Mapping[str, Any]) -> dict[str, Any]:
-    """`Problem.describe`, with only what version 1 knew."""
+def description(described: Mapping[str, Any], terse: bool) -> dict[str, Any]:
+    """`Problem.describe`, with only what version 1 knew.
+
+    It kept a setting by parameter as it was typed. A ``terse`` one leaves the default unsaid.
+    """
     family = described["family"]
     known = _only(described, _PROBLEM[family])
     known["priors"] = _only(described["priors"], DEFAULTS[family])
+    for name, value in known["priors"].items():
+        if terse and isinstance(value, Mapping) and value.get("*") == DEFAULTS[family][name]:
+            known["priors"][name] = {key: x for key, x in value.items() if key != "*"}
     if family == "rtmpt":
         known["model"] = _only(described["model"], ("text", "restrictions", "response_map"))
         known["options"] = _only(described["options"], ("times", "contaminants", "timeouts"))
@@ -106,26 +117,59 @@ def fingerprint(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def checkpoint_fingerprint(
+def checkpoint_fingerprints(
     described: Mapping[str, Any], given: Mapping[str, Any], trials: str
-) -> str:
-    return fingerprint(description(described), settings(given), trials)
+) -> list[str]:
+    return [
+        fingerprint(description(described, terse), settings(given), trials)
+        for terse in (True, False)
+    ]
 
 
-def _mode(old: SimpleNamespace, draws: list[SimpleNamespace], means: int) -> Mode:
-    each = [Chain(chain.position, chain.log_density, tuple(chain.latent)) for chain in old.chains]
-    tuning, metric, jumps = old.tuning, old.tuning.metric, getattr(old.tuning, "jumps", None)
+def _position(family: Any, old: Position) -> Position:
+    """Version 1 held the logs of a Bartlett factor's diagonal, and the values below it."""
+    parts = family.coordinates.split(old)
+    for layer in family.layers:
+        if layer.size:
+            covariance, entries = layer.covariance, parts[f"{layer.name}_entries"]
+            values = entries.at[: layer.size].set(jnp.exp(entries[: layer.size]))
+            parts[f"{layer.name}_entries"] = covariance.entries_of(covariance.triangle(values))
+    return family.coordinates.join(parts)
+
+
+def _metric(old: SimpleNamespace, convert: Callable[[Position], Position]) -> Metric:
+    """The same shape about the same centre, in today's coordinates."""
+    size, loose = old.joint.shape[1], len(old.loose)
+    centre, slope = jax.linearize(convert, old.centre)
+    columns = np.pad(old.joint[:size].T.astype(float), ((0, 0), (0, len(centre) - size)))
+    dense = np.array(jax.vmap(slope)(columns))[:, :size].T
+    joint = np.concatenate([dense, old.joint[size:]]).astype(np.float32)
+    is_entry = np.array(centre != old.centre)[size : size + loose]
+    scales = np.where(is_entry, old.loose * _LOOSE_ENTRY, old.loose).astype(np.float32)
+    parts: Any = np.array(centre), joint, scales, old.blocks, old.log_volume
+    return Metric(*parts)
+
+
+def _mode(
+    old: SimpleNamespace, draws: list[SimpleNamespace], means: int, convert: Callable[..., Any]
+) -> Mode:
+    unknown: Any = np.float64(-np.inf)
+    each = [Chain(convert(c.position), unknown, tuple(c.latent)) for c in old.chains]
+    tuning, jumps = old.tuning, getattr(old.tuning, "jumps", None)
     if jumps is not None:
         sides = jumps.centre, jumps.scale, jumps.slope, jumps.curvature
         jumps = Jumps(jumps.used, jumps.person, *sides)
     chunks = [
-        Chunk(d.position, Statistics(d.position[..., :means], d.acceptance, d.divergences, d.steps))
+        Chunk(
+            np.array(convert(d.position.astype(float)), np.float32),
+            Statistics(d.position[..., :means], d.acceptance, d.divergences, d.steps),
+        )
         for d in draws
     ]
     return Mode(
         chains=jax.tree.map(lambda *parts: np.stack(parts), *each),
         tuning=Tuning(
-            Metric(metric.centre, metric.joint, metric.loose, metric.blocks, metric.log_volume),
+            _metric(tuning.metric, convert),
             float(tuning.step_size),
             float(min(tuning.duration / tuning.step_size, MAX_STEPS)),
             jumps,
@@ -139,12 +183,16 @@ def run(stored: xr.Dataset, problem: Problem) -> Run:
     """From the group ``run`` of a fit or a checkpoint."""
     old = nested(stored, lambda _, fields: SimpleNamespace(**fields))
     means = problem.family.dimensions.means
-    return Run(
-        modes=[_mode(*own, means) for own in zip(old.modes, old.chunks, strict=True)],
-        negligible=[
-            (Evidence(float(mass.estimate), float(mass.error)), centre)
+    convert = jax.jit(jnp.vectorize(partial(_position, problem.family), signature="(n)->(n)"))
+    with precision(), jax.default_device(jax.devices("cpu")[0]):
+        modes = [_mode(*own, means, convert) for own in zip(old.modes, old.chunks, strict=True)]
+        negligible = [
+            (Evidence(float(mass.estimate), float(mass.error)), np.array(convert(centre)))
             for mass, centre in old.negligible
-        ],
+        ]
+    return Run(
+        modes=modes,
+        negligible=negligible,
         calls=int(old.calls),
         first_check=int(old.first_check),
         thin=int(old.thin),

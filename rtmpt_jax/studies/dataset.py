@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int
 
+from rtmpt_jax.analysis.criteria import mode_weights
 from rtmpt_jax.catalogue import Selection, is_spread
 from rtmpt_jax.devices.calls import Call, Common, Work, result_of
 from rtmpt_jax.devices.pools import Held
@@ -16,10 +17,12 @@ from rtmpt_jax.problem import Problem, observe
 from rtmpt_jax.samplers.chain import CHAINS, Sampler
 from rtmpt_jax.samplers.convergence import Goal
 from rtmpt_jax.samplers.engine import Engine, key_for
+from rtmpt_jax.samplers.modes import shared_out
 from rtmpt_jax.samplers.run import Run, Runner
 from rtmpt_jax.studies import summaries
 from rtmpt_jax.studies.simulation import draw_data_set
 from rtmpt_jax.studies.spec import Condition, Spec
+from rtmpt_jax.studies.summaries import CRITERION_DRAWS
 
 _ATTEMPTS = 2  # a fit that fails or spends its budget starts again, with twice the budget
 
@@ -98,10 +101,12 @@ class _Fitting:
         if run is None:
             return record
         engine = Engine(family, design, observed, ())
-        draws = run.pooled(CHAINS * run.first_check)  # one size, which compiles once
         if self.followed is None:
-            call = engine.call(summaries.criteria, draws)
+            picks = shared_out([m.evidence for m in run.modes], run.length, CRITERION_DRAWS)
+            by_mode = mode_weights([len(draw) for _, draw in picks if len(draw)])
+            call = engine.call(summaries.criteria, run.pooled(CRITERION_DRAWS), by_mode)
         else:
+            draws = run.pooled(CHAINS * run.first_check)  # one size, which compiles once
             static, weights = (family, self.followed), Common(self.weights)
             call = engine.call(summaries.against_truth, draws, truth, weights, static=static)
         summary = yield from result_of(call)

@@ -35,19 +35,6 @@ def completed(recorded: Defaults) -> Defaults:
     return {name: now | recorded.get(name, {}) for name, now in current_defaults().items()}
 
 
-def priors_under(defaults: Defaults, family: str, given: Any) -> Any:
-    """The given settings, and the study's defaults for all others."""
-    if not isinstance(given, Mapping | None):
-        return given  # a `Priors` states every setting
-    own, today = defaults[family], current_defaults()[family]
-    return own | {
-        name: {"*": own[name], **value}
-        if isinstance(value, Mapping) and own.get(name) != today.get(name)
-        else value
-        for name, value in (given or {}).items()
-    }
-
-
 def departures(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The values that are not the default. A setting that is added later is not among them."""
     found = {}

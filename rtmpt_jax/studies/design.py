@@ -103,7 +103,8 @@ def planned_problem(
         if other := set(options) - {"contaminants"}:
             raise InputError(f"A regression takes no option '{min(other)}'.")
         rows = table.assign(**{parse(model).target: 1e6})
-        return WeibullProblem.read(model, rows, priors=priors, unit="ms", **options)
+        contaminants = bool(options.get("contaminants"))
+        return WeibullProblem.read(model, rows, priors=priors, unit="ms", contaminants=contaminants)
     if "tree" not in table and len(model.trees) > 1:
         raise InputError(f"The plan needs a column 'tree', with {listing(model.trees)}.")
     possible = {path.tree: path.category for path in model.paths if path.constant > 0}

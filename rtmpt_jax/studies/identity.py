@@ -46,7 +46,7 @@ def _rounded(value: Any) -> Any:
 def _truth(truth: Truth | None, defaults: Defaults) -> Any:
     if truth is None:
         return "prior"
-    unstated = {"sds": {}, "item_sds": {}, "correlations": [], "max_motor_sd": math.inf}
+    unstated = {"sds": {}, "item_sds": {}, "person_correlations": [], "max_motor_sd": math.inf}
     return departures(_rounded(vars(truth)), unstated | defaults["truth"])
 
 
@@ -77,22 +77,24 @@ def identity(spec: Spec) -> dict[str, Any]:
     return plain_json(described)
 
 
-def version1_fingerprint(spec: Spec) -> str:
-    """What a folder of format version 1 has in place of an identity."""
+def version1_fingerprints(spec: Spec) -> list[str]:
+    """What a folder of format version 1 may have in place of an identity."""
 
-    def essence(problem: Problem) -> dict[str, Any]:
+    def essence(problem: Problem, terse: bool) -> dict[str, Any]:
         model = repr(getattr(problem, "model", None))
-        return version1.description(problem.describe()) | {"model": model}
+        return version1.description(problem.describe(), terse) | {"model": model}
 
-    conditions = [
-        (
+    def condition(c: Condition, terse: bool) -> tuple[Any, ...]:
+        return (
             c.labels,
             c.source.trials.table.to_csv(),
-            [essence(problem) for problem in (c.source, *c.fitted.values())],
+            [essence(problem, terse) for problem in (c.source, *c.fitted.values())],
             [(np.round(x, 9) + 0.0).tolist() for x in jax.tree.leaves(c.population)],
             c.followed.filter(["key", "weight"]).to_csv(),
         )
-        for c in spec.conditions
+
+    head = spec.kind, version1.settings(asdict(spec.settings)), spec.monitor, spec.models
+    return [
+        version1.fingerprint(*head, [condition(own, terse) for own in spec.conditions])
+        for terse in (True, False)
     ]
-    settings = version1.settings(asdict(spec.settings))
-    return version1.fingerprint(spec.kind, settings, spec.monitor, spec.models, conditions)

@@ -88,7 +88,7 @@ def _calibration(tables: Tables, fits: pd.DataFrame) -> Figures:
 def _mimicry(tables: Tables, fits: pd.DataFrame) -> Figures:
     figure, axes = panels(2, 4.5, 3.6)
     for axis, (criterion, part) in zip(axes, tables["mimicry"].groupby("criterion"), strict=False):
-        wins = part.pivot_table("percent", "generating", "fitted")
+        wins = part.fillna(0).pivot_table("percent", "generating", "fitted")
         wins.plot.barh(ax=axis, stacked=True, title=f"Wins by {criterion.upper()} (%)")
     yield "mimicry", figure
 

@@ -15,9 +15,11 @@ from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, read_text
 from rtmpt_jax.hierarchy.truth import Truth
 from rtmpt_jax.problem import Problem
+from rtmpt_jax.process.priors import Priors
+from rtmpt_jax.regression.priors import WeibullPriors
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
-from rtmpt_jax.studies.defaults import Defaults, completed, priors_under
+from rtmpt_jax.studies.defaults import Defaults, completed
 from rtmpt_jax.studies.design import OPTIONS, design_table, planned_problem
 from rtmpt_jax.trees.builtin import BUILTIN
 from rtmpt_jax.trees.model import MAX_BYTES, Model, as_model
@@ -89,12 +91,12 @@ def _rival(own: Any, shared: Mapping[str, Any], folder: Path, defaults: Defaults
         raise InputError("A study needs a tree 'model' or a regression's 'formula'.")
     if "formula" in given:
         options = {"contaminants": defaults["options"]["contaminants"]} | options
-        priors = priors_under(defaults, "weibull", shared.get("priors"))
-        return Rival(str(given["formula"]), options, priors)
+        own_priors = WeibullPriors.of(shared.get("priors"), defaults["weibull"])
+        return Rival(str(given["formula"]), options, own_priors)
     known = isinstance(given["model"], Model) or given["model"] in BUILTIN
     model = as_model(given["model"] if known else folder / given["model"])
     model = model.restrict(*shared.get("restrictions", []), *own.get("restrictions", []))
-    priors = priors_under(defaults, "rtmpt", shared.get("priors"))
+    priors = Priors.of(shared.get("priors"), defaults["rtmpt"])
     return Rival(model, defaults["options"] | options, priors)
 
 
@@ -108,6 +110,8 @@ def _truth(given: Any, folder: Path, defaults: Defaults) -> Truth | None:
         return given.problem.truth(given.mode_posteriors[0])
     if isinstance(given, Truth):
         return given
+    if isinstance(given, Mapping) and given.get("correlations"):
+        return Truth(**given)  # it gives the upgrade step
     stated = _table(given, "[truth]", [field.name for field in fields(Truth)], ["means"])
     return Truth(**{**defaults["truth"], **stated})
 

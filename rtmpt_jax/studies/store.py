@@ -10,14 +10,15 @@ import pandas as pd
 
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike, prepare_folder, replacing
-from rtmpt_jax.storage import version1
+from rtmpt_jax.storage import version1, version2
 from rtmpt_jax.storage.identity import difference
 from rtmpt_jax.studies.dataset import Record
 from rtmpt_jax.studies.defaults import Defaults
-from rtmpt_jax.studies.identity import identity, version1_fingerprint
+from rtmpt_jax.studies.identity import identity, version1_fingerprints
 from rtmpt_jax.studies.spec import Spec
+from rtmpt_jax.studies.summaries import RANK_DRAWS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _ABOUT = "study.json"
 
 
@@ -29,9 +30,11 @@ def _about(folder: PathLike) -> dict[str, Any] | None:
         about = json.loads(file.read_text(encoding="utf-8"))
         newer = about["format_version"] > FORMAT_VERSION
         if about["format_version"] == 1:
-            return {"defaults": version1.DEFAULTS, "fingerprint": about["fingerprint"]}
+            return about | {"defaults": version1.DEFAULTS, "fingerprint": about["fingerprint"]}
+        if about["format_version"] == 2:
+            version2.study_identity(about["identity"])
         if not newer:
-            return {"defaults": dict(about["defaults"]), "identity": about["identity"]}
+            return about | {"defaults": dict(about["defaults"]), "identity": about["identity"]}
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{file} is damaged, or is not a study's. To keep the finished fits, run the same "
@@ -47,7 +50,7 @@ def recorded_defaults(folder: PathLike) -> Defaults | None:
 
 def _differing(about: dict[str, Any], ours: dict[str, Any], spec: Spec) -> str | None:
     if "identity" not in about:
-        same = about["fingerprint"] == version1_fingerprint(spec)
+        same = about["fingerprint"] in version1_fingerprints(spec)
         return None if same else "model, design, truth, priors or settings"
     keys = difference(about["identity"], ours)
     if keys is None:
@@ -61,7 +64,7 @@ class Store:
 
     def __init__(self, folder: PathLike, spec: Spec) -> None:
         self.folder, self.batches = Path(folder), Path(folder, "batches")
-        about, ours = _about(folder), identity(spec)
+        about, ours, self._condition = _about(folder), identity(spec), spec.conditions[0]
         if about is None:
             if self.folder.is_dir() and any(p.name[0] != "." for p in self.folder.iterdir()):
                 raise InputError(f"{self.folder} holds other files. Choose a new or empty folder.")
@@ -70,7 +73,7 @@ class Store:
                 f"{self.folder} holds a study with another specification ({differing}). Restore "
                 "that one, or choose a new folder."
             )
-        if about is None or "identity" not in about:
+        if about is None or about["format_version"] < FORMAT_VERSION:
             described = {"format_version": FORMAT_VERSION, "version": version("rtmpt-jax")}
             described |= {"defaults": spec.defaults, "identity": ours}
             with replacing(prepare_folder(self.folder) / _ABOUT) as temporary:
@@ -82,7 +85,9 @@ class Store:
         path = self.batches / f"{first['condition']}-{first['dataset']}+{len(fits)}.parquet"
         split = {f"{name}.list.element": "BYTE_STREAM_SPLIT" for name in ("median", "sd")}
         with replacing(path) as file:
-            fits.to_parquet(file, compression="zstd", use_dictionary=False, column_encoding=split)
+            fits.assign(format_version=FORMAT_VERSION).to_parquet(
+                file, compression="zstd", use_dictionary=False, column_encoding=split
+            )
         return path
 
     def add(self, records: list[Record]) -> None:
@@ -93,25 +98,28 @@ class Store:
 
     def fits(self) -> pd.DataFrame:
         """A row for each fit. Summaries of several quantities are arrays."""
-        return _together(self._files())
+        return self._together(self._files())
 
     def merge(self) -> None:
         """Put all fits into one file. A kill on the way leaves only duplicates."""
         if len(files := self._files()) > 1:
-            for file in files - {self._write(_together(files))}:
+            for file in files - {self._write(self._together(files))}:
                 file.unlink(missing_ok=True)
 
+    def _together(self, files: set[Path]) -> pd.DataFrame:
+        keys = ["condition", "dataset", "fitted"]
+        if not files:
+            return pd.DataFrame({key: np.empty(0, int) for key in keys})
+        fits = pd.concat(map(self._read, sorted(files))).drop_duplicates(keys)
+        return fits.sort_values(keys, ignore_index=True)
 
-def _together(files: set[Path]) -> pd.DataFrame:
-    keys = ["condition", "dataset", "fitted"]
-    if not files:
-        return pd.DataFrame({key: np.empty(0, int) for key in keys})
-    fits = pd.concat(map(_read, sorted(files))).drop_duplicates(keys)
-    return fits.sort_values(keys, ignore_index=True)
-
-
-def _read(file: Path) -> pd.DataFrame:
-    try:
-        return pd.read_parquet(file)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{file} is damaged. Delete it to run its data sets again.") from error
+    def _read(self, file: Path) -> pd.DataFrame:
+        """Each file has its own version, so a migration needs to rewrite none."""
+        try:
+            fits = pd.read_parquet(file)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{file} is damaged. Delete it to run its data sets again.") from error
+        if "format_version" in fits:
+            return fits.drop(columns="format_version")
+        is_tree = hasattr(self._condition.source, "model")
+        return version2.study_fits(fits, self._condition.followed, is_tree, RANK_DRAWS)

@@ -4,14 +4,20 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from rtmpt_jax.analysis.criteria import MOST_PARETO_K, summarise_points
+from rtmpt_jax.analysis.criteria import (
+    MOST_PARETO_K,
+    is_reliable,
+    plugged_in,
+    shares,
+    summarise_points,
+)
 from rtmpt_jax.catalogue import Selection
 from rtmpt_jax.family import Data, Family
 from rtmpt_jax.samplers.convergence import selected
 from rtmpt_kernels.fusion import each
 
 RANK_DRAWS = 99
-_CRITERION_DRAWS = 500
+CRITERION_DRAWS = 600
 _STORED_BITS = 13  # four digits; the rest is Monte Carlo noise, which would not compress
 
 
@@ -54,16 +60,17 @@ def against_truth(
 
 
 def criteria(
-    family: Family, draws: Float[Array, "draw coordinate"], data: Data
+    family: Family,
+    draws: Float[Array, "draw coordinate"],
+    weights: Float[Array, "mode draw"],
+    data: Data,
 ) -> dict[str, Array]:
-    """DIC and PSIS-LOO, as `compare` defines them."""
-    draws = draws[:: max(1, len(draws) // _CRITERION_DRAWS)]
+    """DIC and PSIS-LOO, and whether each passes its diagnostic."""
     drawn = each(lambda position: family.quantities(position.astype(float), data), draws)
-    with_mean = jax.tree.map(lambda x: jnp.concatenate([x, x.mean(0)[None]]), drawn)
-    pointwise = jax.lax.map(lambda one: family.pointwise(one, data).log_likelihood, with_mean)
-    points = summarise_points(None, pointwise[:-1])
+    pointwise = jax.lax.map(lambda one: family.pointwise(one, data).log_likelihood, drawn)
+    points = shares(summarise_points(None, pointwise), plugged_in(family, drawn, weights, data))
     return {
-        "dic": 2 * pointwise[-1].sum() - 4 * points.mean.sum(),
-        "loo": -2 * points.left_out.sum(),
-        "high_pareto_k": (points.pareto_k > MOST_PARETO_K).mean(),
+        **{name: points[name].sum() for name in ("dic", "loo")},
+        **{f"{name}_reliable": is_reliable(name, points) for name in ("dic", "loo")},
+        "high_pareto_k": (points["pareto_k"] > MOST_PARETO_K).mean(),
     }

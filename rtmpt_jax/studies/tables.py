@@ -18,6 +18,8 @@ def column(fits: pd.DataFrame, name: str) -> Float[np.ndarray, "dataset quantity
 
 
 def _mean(name: str, values: Float[np.ndarray, "dataset ..."]) -> dict[str, np.ndarray]:
+    if not len(values):
+        values = np.full((1, *values.shape[1:]), np.nan)
     sd = values.std(0, ddof=1) if len(values) > 1 else np.nan * values[0]
     return {name: values.mean(0), f"{name}_mcse": sd / np.sqrt(len(values))}
 
@@ -100,23 +102,28 @@ def calibration(spec: Spec, fits: pd.DataFrame) -> Tables:
 
 
 def mimicry(spec: Spec, fits: pd.DataFrame) -> Tables:
-    """How often each model wins, and by how much it trails the generating one."""
+    """How often each model wins, and by how much it trails the generating one.
+
+    A data set counts for a criterion only if that passes its diagnostic for every model.
+    """
     rows = []
     for index, own in fits.groupby("condition"):
         generating = spec.conditions[index].labels["generating"]
         for criterion in ("dic", "loo"):
             scores = (
-                own.pivot_table(criterion, "dataset", "fitted")
+                own[own[f"{criterion}_reliable"].astype(bool)]
+                .pivot_table(criterion, "dataset", "fitted")
                 .reindex(columns=list(spec.models))
                 .dropna()
             )
-            for fitted in spec.models if len(scores) else ():
-                won = (scores.idxmin(axis=1) == fitted).to_numpy()
+            for fitted in spec.models:
+                won = scores.to_numpy(float).argmin(1) == spec.models.index(fitted)
                 rows.append(
                     {"generating": generating, "criterion": criterion, "fitted": fitted}
                     | {"wins": won.sum(), "datasets": len(won)}
+                    | {"unranked": own["dataset"].nunique() - len(won)}
                     | _mean("percent", 100.0 * won)
-                    | _mean("behind", (scores[fitted] - scores[generating]).to_numpy())
+                    | _mean("behind", (scores[fitted] - scores[generating]).to_numpy(float))
                 )
     return {"mimicry": pd.DataFrame(rows)}
 

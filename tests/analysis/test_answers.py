@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import arviz_stats
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ import rtmpt_jax as rtmpt
 from rtmpt_jax.analysis import comparison, contrasts, criteria
 from rtmpt_jax.analysis.checks import Discrepancies, Grid
 from rtmpt_jax.cli.main import app
-from tests.cases import SMALL
+from tests.cases import SMALL, SMALL_TRUTH
 
 QUICK = {"progress": False, "ess": 100, "r_hat": 1.05, "max_iterations": 1}
 ALIKE = {"scale_mean": 1, "scale_sd": 0.1, "extra_df": 400}  # people differ by about 0.05
@@ -24,7 +26,7 @@ def by_scipy(values, trials):
     yes, p = (trials["category"] == "yes").to_numpy(), own["person_probability"].to_numpy()
     time = np.where(yes, own["person_time_plus"], own["person_time_minus"]) / 1000
     mean, sd = own["person_motor_time"].to_numpy() / 1000, own["person_motor_sd"].to_numpy() / 1000
-    density = stats.exponnorm.logpdf(trials["rt"].to_numpy(), time / sd, mean, sd)
+    density = stats.exponnorm.logpdf(trials["rt"].to_numpy() / 1000, time / sd, mean, sd)
     return np.log(np.where(yes, p, 1 - p)) + density - stats.norm.logcdf(mean / sd)
 
 
@@ -40,8 +42,14 @@ def test_criteria_against_scipy_and_arviz(fit, trials, monkeypatch):
     centre["person_probability"][:] = stats.norm.cdf(
         stats.norm.ppf(posterior["person_probability"]).mean((0, 1))
     )
-    for name in ("person_time_plus", "person_time_minus"):
-        centre[name] = np.exp(np.log(posterior[name]).mean(over))
+    group = (
+        fit.trials.groupby("person")["group"].first().to_xarray().sel(person=posterior["person"])
+    )
+    for name in ("time_plus", "time_minus"):  # rates and variances, as the R package takes them
+        rate = 1 / posterior[name].sel(group=group).drop_vars("group")
+        factor = 1 / posterior[f"person_{name}"] / rate
+        centre[f"person_{name}"] = 1 / (rate.mean(over) * factor.mean(over))
+    centre["person_motor_sd"] = np.sqrt((posterior["person_motor_sd"] ** 2).mean(over))
     values = values.astype(float).drop_vars("row")
     deviance = -2 * values.sum("trial")
     loo = arviz_stats.loo(
@@ -74,7 +82,7 @@ def test_comparison_aligns_rows_and_refuses_other_trials(fit, trials, tmp_path):
     row = table.loc["loo", "wrong"]
     assert row["difference"] == pytest.approx(shares.sum())
     assert row["difference_se"] == pytest.approx(shares.std() * np.sqrt(len(shares)))
-    assert (table.xs("right", level=1)["difference"] == 0).all()
+    assert (table.xs("right", level=1)["difference"].dropna() == 0).all()
     assert rtmpt.checks(wrong, draws=200)["p_value"][1] < 0.01, "X2 must see the wrong times"
 
     fit.write(tmp_path / "a")
@@ -89,7 +97,10 @@ def test_dic_is_flagged_where_its_plug_in_fails():
     sound = pd.DataFrame({"dic": [1.0, 2], "dic_penalty": 0.4, "waic_penalty": 0.5})
     assert comparison._ranked({"a": sound, "b": sound}, "dic")["reliable"].all()
     ridge = sound.assign(dic_penalty=0.05)
-    assert not comparison._ranked({"a": sound, "b": ridge}, "dic")["reliable"].any()
+    table = comparison._ranked({"a": sound, "b": ridge.assign(dic=0.0)}, "dic")
+    assert not table["reliable"].any()
+    assert table["model"].tolist() == ["a", "b"]
+    assert table["difference"].isna().all()
 
 
 def test_checks_pass_on_the_model_and_reject_misfit(fit, trials):
@@ -114,7 +125,7 @@ def test_the_statistics_are_the_papers(fit):
     grid = Grid(rt, np.inf)
     curves = expected[..., None] * law.cdf(np.append(grid.times, np.inf))
     ((x1, x2, x3),) = Discrepancies(problem, grid, np.ones((1, 10), bool))(
-        problem.responses, curves
+        problem.responses, curves, np.ones(len(rt), bool)
     )
     table = pd.DataFrame({"c": category, "p": person, "rt": rt})
     means, model = (
@@ -138,8 +149,34 @@ def test_replicates_keep_the_design(fit, trials):
     assert (
         (share.groupby("person").mean() - expected).abs() < 4 * share.groupby("person").sem()
     ).all()
+    assert copies["rt"].median() == pytest.approx(fit.trials["rt"].median(), rel=0.05)
     table = rtmpt.quantile_check(fit, [0.25, 0.75])
     assert table["observed"].between(table["low"], table["high"]).mean() > 0.7
+
+
+def test_replicates_go_through_the_outlier_rule(fit):
+    ruled = replace(fit.problem, trials=replace(fit.problem.trials, outliers="tukey"))
+    whole, trimmed = (rtmpt.replicate(f, 20) for f in (fit, replace(fit, problem=ruled)))
+    times = whole.groupby(["replicate", "person"])["rt"]
+    low, high = (times.transform("quantile", share) for share in (0.25, 0.75))
+    inside = whole["rt"].between(4 * low - 3 * high, 4 * high - 3 * low)
+    assert not inside.all()
+    pd.testing.assert_frame_equal(trimmed, whole[inside].reset_index(drop=True))
+    plain, table = (rtmpt.checks(f, draws=100) for f in (fit, replace(fit, problem=ruled)))
+    assert table["observed"].equals(plain["observed"])
+    assert not table["replicated"].equals(plain["replicated"])
+
+
+def test_a_correlation_with_a_time_is_that_of_the_time():
+    sds, pairs = {"*": 0.7, "motor[all]": 20}, [("d", "d+", 0.9)]
+    truth = replace(SMALL_TRUTH, sds=sds, person_correlations=pairs)
+    table = rtmpt.simulate(SMALL, truth, people=200, trials=40)
+    yes = table["category"] == "yes"
+    share, rt = yes.groupby(table["person"]).mean(), table[yes].groupby("person")["rt"].mean()
+    assert share.corr(rt, "spearman") > 0.4
+    drawn = rtmpt.fit(SMALL, table[table["person"] % 5 == 0], **QUICK)
+    assert rtmpt.correlation(drawn, "d", "d+")["hdi_low"][0] > 0
+    assert drawn.summary("correlation").query("other_parameter == 'd+'")["median"].iloc[0] > 0.5
 
 
 def test_contrasts(fit):
@@ -165,6 +202,7 @@ def test_savage_dickey_on_normal_distributions(distance):
     rng = np.random.default_rng(0)
     found = contrasts._bayes_factor(rng.normal(distance, 1, 4000), rng.normal(0, 5, 20_000), 0)
     exact = stats.norm.pdf(0, 0, 5) / stats.norm.pdf(distance)
+    assert found["favours"] == ("no difference" if distance == 0.5 else "a difference")
     assert found["extrapolated"] == (distance == 6)
     assert (100 if distance == 6 else 0.7 * exact) < found["bayes_factor"] < 1.3 * exact
 
@@ -200,7 +238,7 @@ def test_the_report_command(fit, tmp_path):
         "between groups",
         "Predictive",
         "<img",
-        "Gamma(1, 0.1)",
+        "log-normal prior (median 0.12, log SD 1.3)",
         "seed 1",
     ]
     assert sorted(order, key=page.index) == order

@@ -35,6 +35,8 @@ def test_inspect(data):
         (["--sampler", "nuts"], "no sampler 'nuts'"),
         (["--prior", "rate_rate:g=1"], "no parameter 'g'"),
         (["--prior", "probit_sd=-1"], "must be positive"),
+        (["--priors", "flat"], "'default' or 'paper'"),
+        (["--priors", "paper", "--prior", "time_median=1"], "two priors"),
         (["--seed", "-1"], "seed must be"),
         (["--out", "{data}/below"], "Cannot write"),
     ],
@@ -54,8 +56,10 @@ def test_help_needs_no_jax():
 def test_an_extreme_time_is_named_before_any_fit(tmp_path):
     rows = "".join(f"1,lure,cr,{rt}\n" for rt in (500, 600, 30_000))
     (tmp_path / "t.csv").write_text("person,tree,cat,rt\n" + rows)
-    result = CliRunner().invoke(app, ["inspect", "detect_guess", str(tmp_path / "t.csv")])
-    assert "row 4 (30.0 s)" in result.stdout
+    command = ["inspect", "detect_guess", str(tmp_path / "t.csv")]
+    assert "allows for lapses" in (text := CliRunner().invoke(app, command).stdout)
+    assert "row 4 (30000 ms)" in text
+    assert "row 4 (30.0 s)" in CliRunner().invoke(app, [*command, "--no-contaminants"]).stdout
 
 
 def test_laws_do_not_replace_a_fit_in_one_of_their_folders(data, tmp_path):

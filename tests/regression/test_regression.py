@@ -56,13 +56,13 @@ def marginal(family, quantities, data):
 def test_the_likelihood_with_items_given_and_integrated_out(regression):
     draw, trials = regression.posterior.isel(chain=0, draw=0), regression.trials
     effects = draw["item_effect"][0].sel(item=trials["item"].to_numpy(str)).to_numpy()
-    expected = law(draw, trials, effects).logpdf(trials["rt"])
+    expected = law(draw, trials, effects).logpdf(trials["rt"] / 1000)
     np.testing.assert_allclose(rtmpt.log_likelihood(regression, 1)[0, 0], expected, atol=1e-5)
 
     with evaluator_for(regression.problem) as evaluator:
         (found,) = evaluator.over(marginal, [pooled(regression, 1)], size=1)
     own, grid = trials[trials["item"] == "7"], np.linspace(-2, 2, 2001)
-    joint = law(draw, own, grid[:, None]).logpdf(own["rt"].to_numpy()).sum(1)
+    joint = law(draw, own, grid[:, None]).logpdf(own["rt"].to_numpy() / 1000).sum(1)
     joint += stats.norm.logpdf(grid, 0, draw["sd_item"].item())
     assert found[7] == pytest.approx(np.log(integrate.simpson(np.exp(joint), x=grid)), abs=1e-6)
 
@@ -99,7 +99,10 @@ def test_the_command_finds_the_law(times, tmp_path):
     times.to_csv(tmp_path / "times.csv", index=False)
     formula = LAW.replace("log(frequency)", "frequency")
     command = ["regress", str(tmp_path / "times.csv"), "--formula", formula, "--out", str(tmp_path)]
-    assert CliRunner().invoke(app, [*command, "--laws", "frequency"]).exit_code == 0
+    result = CliRunner().invoke(app, [*command, "--laws", "frequency"])
+    assert result.exit_code == 0
+    assert "power_in_rank: Converged" in result.stdout
+    assert result.stdout.count("these people's, not the population's") == 1
     table = pd.read_csv(tmp_path / "laws.csv").set_index(["criterion", "model"])
     assert table.loc[("loo_items", "exponential"), "difference"] > 10
     assert table.loc[("loo_items", "power"), "difference"] < 2
@@ -111,17 +114,17 @@ def test_the_command_finds_the_law(times, tmp_path):
 def test_an_anticipation_is_named_with_its_effect(regression, times):
     table = times.copy()
     table.loc[7, "rt"] = 120
-    verdict = rtmpt.regress(LAW, table, **QUICK).verdict()
+    verdict = rtmpt.regress(LAW, table, contaminants=False, **QUICK).verdict()
     assert "row 7 (120 ms) of person 1, whose shift is" in verdict
     otherwise = float(verdict.split("otherwise be about ")[1].split()[0])
     clean = regression.posterior["person_shift"].sel(person="1")
     assert abs(otherwise - clean.mean()) < 2 * clean.std()
 
 
-def test_contaminants_absorb_it(regression, times):
+def test_by_default_contaminants_absorb_it(regression, times):
     table = times.copy()
     table.loc[[7, 300], "rt"] = 120, 9000
-    fit = rtmpt.regress(LAW, table, contaminants=True, **QUICK)
+    fit = rtmpt.regress(LAW, table, **QUICK)
     assert fit.trial_stats["contaminant"][[7, 300]].min() > 0.99
     for name in ("exponent", "shift"):
         clean = regression.posterior[name]

@@ -12,6 +12,7 @@ import xarray as xr
 from typer.testing import CliRunner
 
 import rtmpt_jax as rtmpt
+from rtmpt_jax.catalogue import draws_of
 from rtmpt_jax.cli.main import app
 from rtmpt_jax.devices import choice
 from rtmpt_jax.samplers.run import Runner
@@ -40,6 +41,31 @@ def test_gibbs_agrees_with_hmc(fit, trials):
     error = np.hypot(*(arviz_stats.mcse(d, method="mean") for d in draws))
     assert fits[1].converged
     assert (np.abs(draws[0].mean((0, 1)) - draws[1].mean((0, 1))) < 4 * error).all()
+
+
+@pytest.mark.parametrize("sampler", ["hmc", "gibbs"])
+def test_junk_leaves_the_estimates_where_they_were(fit, trials, sampler):
+    junk = trials[:3].assign(rt=[30_000, 5000, 60])
+    dirty = rtmpt.fit(SMALL, pd.concat([trials, junk]), sampler=sampler, progress=False)
+    assert not fit.problem.contaminants
+    assert dirty.converged
+    assert (dirty.trial_stats["contaminant"][-3:] > 0.9).all()
+    rows = fit.problem.catalogue.rows("population")
+    clean, moved = (draws_of(f.posterior, rows) for f in (fit, dirty))
+    assert (
+        abs(np.median(moved, (0, 1)) - np.median(clean, (0, 1))) < 0.7 * clean.std((0, 1))
+    ).all()
+    np.testing.assert_allclose(moved.std((0, 1)), clean.std((0, 1)), rtol=0.3)
+
+
+def test_estimates_that_are_really_the_prior_are_marked(fit, trials):
+    assert "mostly their prior" not in fit.verdict()
+    no_errors = trials.assign(category=trials["category"].where(trials["group"] == "b", "yes"))
+    unseen = rtmpt.fit(SMALL, no_errors, progress=False)
+    marked = unseen.summary().query("mostly_prior")
+    assert marked[["quantity", "group"]].to_numpy().tolist() == [["time_minus", "a"]]
+    assert abs(marked["contraction"].item()) < 4 * np.sqrt(2 / marked["ess_bulk"].item())
+    assert "say little about d- in a." in unseen.verdict()
 
 
 def test_only_the_seed_changes_the_draws(fit, trials):
@@ -138,7 +164,8 @@ def test_the_command_line_from_too_short_a_run_to_a_converged_one(trials, tmp_pa
     result = invoke(app, [*command, "--sampler", "gibbs", "--max-iterations", "1"])
     assert (result.exit_code, result.stdout[:13]) == (3, "NOT CONVERGED")
     columns = ["quantity", "name", "group", "median", "hdi_low", "hdi_high", "ess_bulk", "r_hat"]
-    assert pd.read_csv(out / "summary.csv").columns.tolist() == columns
+    marks = ["contraction", "mostly_prior"]
+    assert pd.read_csv(out / "summary.csv").columns.tolist() == [*columns, *marks]
     assert ",'=1+1," in (out / "persons.csv").read_text(encoding="utf-8")
     assert invoke(app, command).exit_code == 2
     assert invoke(app, ["extend", str(out)]).exit_code == 0

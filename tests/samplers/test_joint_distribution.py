@@ -4,7 +4,7 @@ Every chain starts from an exact prior draw, so chains are independent and their
 standard errors. The limit of 4 of them allows for the 100 or so statistics.
 """
 
-from functools import cache
+from functools import cache, partial
 from unittest.mock import patch
 
 import jax
@@ -12,11 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from rtmpt_jax.family import Responses
 from rtmpt_jax.process import generation, gibbs, links
 from rtmpt_jax.samplers import hmc, jumps
 from rtmpt_jax.samplers.chain import Chain, Tuning
 from rtmpt_jax.samplers.metric import Metric
 from rtmpt_kernels.fusion import CPU_OPTIONS
+from rtmpt_kernels.latent import Latent
+from rtmpt_kernels.layout import PAD
 from rtmpt_kernels.variates import gamma
 from tests.cases import AWKWARD, INFORMATIVE, planned
 
@@ -90,10 +93,16 @@ def z_scores(problem, transition, moves=0.5, error=0.0):
 
 def gibbs_transition(family, key, state, design):
     structure, plan, (data_key, key) = family.structure, design.plan, jax.random.split(key)
-    parameters = links.inputs(structure, state.quantities(), plan).parameters
+    parameters, logit = links.inputs(structure, state.quantities(), plan)
     responses, latent = generation.draw_paths(
         structure.lowered, data_key, parameters, plan.copy, plan.unit
     )
+    if structure.contaminants:  # every tree here has two categories
+        mixture_key, choice_key, key = jax.random.split(key, 3)
+        stray, rt = design.prior.contaminant.draw(mixture_key, logit[plan.person])
+        guess = responses.category // 2 * 2 + jax.random.bernoulli(choice_key, shape=rt.shape)
+        responses = jax.tree.map(partial(jnp.where, stray), Responses(guess, rt), responses)
+        latent = jax.tree.map(partial(jnp.where, stray), Latent(PAD, 0.0), latent)
     data = family.observe(design, responses)
 
     # The second sweep depends on latent data that the sampler made itself.

@@ -14,6 +14,7 @@ from rtmpt_jax.family import Jumping
 from rtmpt_jax.hierarchy.covariance import Covariance, CovariancePrior
 from rtmpt_jax.samplers import jumps
 from rtmpt_jax.samplers.chain import Chunk
+from rtmpt_jax.samplers.crossings import unsettled
 from rtmpt_jax.samplers.disagreements import find_jumps
 from rtmpt_jax.samplers.engine import Engine
 from rtmpt_jax.samplers.explorers import Explorer
@@ -84,6 +85,28 @@ def test_jumps_are_taken_often_and_weigh_the_modes():
     error = np.sqrt(((1 - taken) / taken).sum() / offers)
     assert abs(np.log(taken[0] / taken[1] * mass[0] / mass[1])) < 4 * error
     assert taken.max() > 0.8
+
+
+def test_a_run_does_not_pass_before_two_heavy_modes_are_weighed():
+    rng, engine = np.random.default_rng(0), Engine(OneSplitPerson(), Given(), None, (1,))
+    first, second = (draws_in(mode, 200, rng).reshape(4, 50, -1) for mode in (0, 1))
+    views = [Chunk(np.array([first[0], second[0]]), None)]
+    explorers = [Explorer(None, views, i, 0.1, None, None) for i in (0, 1)]
+    apart, mixed = (
+        np.r_[first[:2], second[:2]],
+        np.where(rng.random((4, 50, 1)) < 0.5, first, second),
+    )
+    with open_cores() as cpu:
+        found = run(cpu, find_jumps(engine, explorers, 1.5))
+        far = found._replace(centre=found.centre + np.array([[0, 0], [0.9, 0]]))  # it holds no mass
+        for table, draws, expected in [
+            (found, first, [0]),
+            (found, apart, [0]),
+            (found, mixed, []),
+            (far, first, []),
+        ]:
+            chunks = [Chunk(draws, None)]
+            assert run(cpu, unsettled(engine, table, chunks, 400, young=True)) == expected
 
 
 @pytest.mark.usefixtures("float64")

@@ -66,6 +66,18 @@ def test_a_chain_that_does_not_move_is_not_converged():
     assert stuck.verdict().startswith("NOT CONVERGED")
 
 
+def test_a_run_that_diverges_is_not_converged_and_mends_itself():
+    fit = Fit.sampled(Toy(1e-4), Settings(), progress=False)
+    (mode,) = fit.run.modes
+    coarse = mode.tuning._replace(step_size=2.2 * mode.tuning.step_size, steps=20.0)
+    run = fit.run._replace(modes=[mode._replace(tuning=coarse, chunks=[])], iterations=0, easings=9)
+    short = Fit.sampled(fit.problem, Settings(max_iterations=1), (run, []), progress=False)
+    assert not short.converged
+    assert "of the trajectories diverged (at most 1%)" in short.verdict()
+    mended = short.extend(progress=False)
+    assert (mended.converged, mended.divergences, mended.run.halvings) == (True, 0, 1)
+
+
 def test_a_hopeless_run_is_given_up_until_it_is_extended():
     mode = Mode(None, None, None, [None] * 20)
     run = Run([mode], [], 0, thin=2, iterations=3000, retunings=2, r_hat=1.6)

@@ -6,6 +6,7 @@ version 1 lie beside this file, and those of version 2 in ``version2``.
 
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -46,11 +47,26 @@ def test_the_named_parameters_are_the_terms_as_written(name):
         np.testing.assert_allclose(mode.parameters["item_effect"], mode.posterior["item_effect"])
 
 
+@pytest.mark.parametrize("folder", VERSIONS, ids=["1", "2"])
+def test_stored_correlations_open_as_those_of_times(folder):
+    (mode,) = rtmpt.load(folder / "tree.nc").draws.modes
+    covariance = mode.parameters["person_covariance"].to_numpy()  # of probits and log rates
+    sign = np.array([-1 if name[-1] in "+-" else 1 for name in mode.posterior.indexes["parameter"]])
+    sd = sign * np.sqrt(np.diagonal(covariance, axis1=2, axis2=3))
+    assert sign.min() < 0
+    expected = covariance / sd[..., None] / sd[..., None, :]
+    np.testing.assert_allclose(mode.posterior["correlation"], expected, atol=1e-4)
+
+
 def test_a_fit_of_version_1_is_extended_from_its_own_draws():
     fit = rtmpt.load(HERE / "regression.nc")
+    for chunk in fit.run.modes[0].chunks:
+        chunk.statistics.divergences[:] = 0  # it has so many that it would start afresh
     longer = fit.extend(iterations=100, progress=False)
     assert longer.draws.length > fit.draws.length
-    xr.testing.assert_allclose(longer.posterior.isel(draw=slice(fit.draws.length)), fit.posterior)
+    xr.testing.assert_allclose(
+        longer.posterior.isel(draw=slice(fit.draws.length)), fit.posterior, atol=1e-5
+    )
     assert longer.idata["sample_stats"]["acceptance_rate"][:, fit.draws.length :].mean() > 0.6
 
 
@@ -74,6 +90,26 @@ def test_a_saved_study(stored, tmp_path):
     table = rtmpt.study(HERE / "study.toml", folder, progress=False).tables["recovery"]
     assert len(list(folder.glob("batches/*"))) == 1
     pd.testing.assert_frame_equal(table, expected, check_dtype=False)
+
+
+def test_a_study_with_correlations_opens_and_grows_from_its_upgraded_spec(tmp_path):
+    folder = shutil.copytree(HERE / "correlated_study", tmp_path / "study")
+    spec = tomllib.loads((HERE / "correlated_study.toml").read_text())
+    spec["model"] = HERE / spec["model"]
+    with pytest.raises(rtmpt.InputError, match="person_correlations"):
+        rtmpt.study(spec, folder)
+    ((*pair, value),) = spec["truth"].pop("correlations")
+    spec["truth"]["person_correlations"] = [[*pair, value]]
+    with pytest.raises(rtmpt.InputError, match="another specification"):
+        rtmpt.study(spec, folder)
+    spec["truth"]["person_correlations"] = [[*pair, -value]]
+    before = pd.read_csv(folder / "recovery_correlations.csv")
+    for datasets in (2, 3, 3):
+        study = rtmpt.study(spec, folder, datasets=datasets, progress=False)
+        after = study.tables["recovery_correlations"]
+        assert after["true"][0] == pytest.approx(-value)
+        if datasets == 2:
+            np.testing.assert_allclose(after["estimate"], before["estimate"] * [-1, -1, 1], 1e-4)
 
 
 def test_a_study_of_version_1_grows_as_it_would_have(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from rtmpt_jax import InputError, Truth
+from rtmpt_jax.analysis.criteria import mode_weights
 from rtmpt_jax.family import Pointwise
 from rtmpt_jax.studies import plots, summaries, tables
 from rtmpt_jax.studies.sizing import sizes_for
@@ -68,29 +69,42 @@ def test_mimicry():
     )
     scores = {"dic": [10, 12, 20, 19, 5, 8], "loo": [3, 1, 3, 1, 3, 1]}
     fits = pd.DataFrame(scores).assign(
-        condition=0, dataset=[0, 0, 1, 1, 2, 2], fitted=list(rivals) * 3
+        condition=0,
+        dataset=[0, 0, 1, 1, 2, 2],
+        fitted=list(rivals) * 3,
+        dic_reliable=True,
+        loo_reliable=True,
     )
     result = tables.mimicry(spec, fits)
     assert result["mimicry"]["wins"].tolist() == [2, 1, 0, 3]
     np.testing.assert_allclose(result["mimicry"]["behind"], [0, 4 / 3, 0, -2])
     assert len(plots.figures("mimicry", result, fits)["mimicry"].axes[0].patches) == 2
+    failed = tables.mimicry(spec, fits.assign(dic_reliable=fits.index > 0, loo_reliable=False))
+    assert failed["mimicry"]["wins"].tolist() == [1, 1, 0, 0]
+    assert failed["mimicry"]["unranked"].tolist() == [1, 1, 3, 3]
+    assert plots.figures("mimicry", failed, fits)
 
 
 @pytest.mark.usefixtures("float64")
 def test_criteria_on_a_normal_mean():
-    """With a flat prior and unit variance, both criteria are known exactly."""
+    """With a flat prior and unit variance, both criteria are known exactly. The mean's sign is not
+    identified, so there are two modes, between which the fit is very bad."""
 
     class Normal:
         def quantities(self, position, data):
             return {"mean": position[0]}
 
         def pointwise(self, quantities, data):
-            return Pointwise(-((data - quantities["mean"]) ** 2 + np.log(2 * np.pi)) / 2, None)
+            return Pointwise(-((data - abs(quantities["mean"])) ** 2 + np.log(2 * np.pi)) / 2, None)
+
+        def plug_in(self, draws, weights, data):
+            return {"mean": weights @ draws["mean"]}
 
     rng, n = np.random.default_rng(0), 30
-    data = rng.normal(size=n)
+    data = rng.normal(5, size=n)
     draws = stats.norm.ppf((np.arange(500) + 0.5) / 500, data.mean(), n**-0.5)[:, None]
-    found = summaries.criteria(Normal(), draws, data)
+    found = summaries.criteria(Normal(), np.r_[draws, -draws], mode_weights([500, 500]), data)
+    assert found["dic_reliable"]
     left_out = stats.norm.logpdf(data, (data.sum() - data) / (n - 1), np.sqrt(n / (n - 1)))
     assert found["dic"] == pytest.approx(
         2 - 2 * stats.norm.logpdf(data, data.mean()).sum(), abs=0.02
@@ -102,13 +116,14 @@ def test_criteria_on_a_normal_mean():
 
 def test_unlisted_correlations_are_independent_given_the_rest():
     means = {"d": 0.5, "*": 100}
-    factor = Truth(means, 1.0, [("d", "d-", 0.8), ("d-", "d+", -0.5)]).person_factor(
-        SMALL.parameters
-    )
+    pairs = [("d", "d-", 0.8), ("d-", "d+", -0.5)]
+    factor = Truth(means, 1.0, person_correlations=pairs).person_factor(SMALL.parameters)
     np.testing.assert_allclose((factor @ factor.T)[0], [1, 0.8, -0.4, 0], atol=1e-9)
     impossible = [("d", "d-", 0.9), ("d-", "d+", 0.9), ("d", "d+", -0.9)]
     with pytest.raises(InputError, match="No population"):
-        Truth(means, 1.0, impossible).person_factor(SMALL.parameters)
+        Truth(means, 1.0, person_correlations=impossible).person_factor(SMALL.parameters)
+    with pytest.raises(InputError, match="change the sign"):
+        Truth(means, 1.0, pairs)
 
 
 def test_the_papers_design():
@@ -124,7 +139,8 @@ def test_the_papers_design():
     ("change", "message"),
     [
         ({"dataset": 3}, "no key 'dataset'"),
-        ({"truth": "prior"}, "too vague"),
+        ({"truth": "prior", "priors": "paper"}, "too vague"),
+        ({"truth": {"means": {}, "correlations": [["d", "d+", 0.5]]}}, "person_correlations"),
         ({"truth": {"means": {"d": 0.5}}}, "lacks a value for d-"),
         ({"truth": {"means": {"*": 100}}}, "true d cannot be 100"),
         ({"design": {"people": 3, "trials": {"x": 2}}}, "trees are t"),

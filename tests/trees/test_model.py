@@ -97,11 +97,11 @@ def test_restrictions_chain_and_keep_what_they_do_not_name():
 
 def test_priors_by_parameter_under_any_of_its_names():
     prior = planned(
-        AWKWARD, priors=Priors(rate_rate={"g-": 0.02, "*": 0.3}, motor_mean={"right": 0.5})
+        AWKWARD, priors=Priors(rate_rate={"g-": 0.02, "*": 0.3}, motor_mean={"right": 0.7})
     ).design.prior
     assert AWKWARD.parameters == ("d", "g", "d-", "g+", "motor[left]", "motor[right]")
     np.testing.assert_array_equal(prior.population.mean.rate, [0, 0, 0.02, 0.3, 0, 0])
-    np.testing.assert_array_equal(prior.population.mean.location, [0, 0, 0, 0, 0, 0.5])
+    np.testing.assert_array_equal(prior.population.mean.location, [0, 0, 0, 0, 0.5, 0.7])
     with pytest.raises(InputError, match="no parameter 'd\\+'"):
         planned(AWKWARD, priors=Priors(rate_rate={"d+": 1}))
 
@@ -116,6 +116,46 @@ def test_identification_by_counts():
     assert unidentified(model.restrict("do = dn"), True, False) == ["dn", "g"]
     for name in ("process_dissociation", "source_monitoring", "pair_clustering"):
         assert unidentified(Model.builtin(name), *[True] * len(Model.builtin(name).trees)) == []
+
+
+@pytest.mark.parametrize(
+    ("order", "by_accuracy"),
+    [("", ""), ("_default_first", ""), ("_automatic_first", "_automatic_first")],
+)
+def test_process_dissociation_by_key_has_the_classic_probabilities(order, by_accuracy):
+    p = {"C": 0.3, "A": 0.8}
+
+    def chance(model, tree, category):
+        paths = [path for path in model.paths if (path.tree, path.category) == (tree, category)]
+        return sum(
+            np.prod([p[e.process] if e.plus else 1 - p[e.process] for e in path.edges])
+            for path in paths
+        )
+
+    keyed = Model.builtin(f"process_dissociation{order}_by_key")
+    classic = Model.builtin(f"process_dissociation{by_accuracy}")
+    assert keyed.responses == ("left", "right")
+    assert {path.edges[0].process for path in keyed.paths} == {"A" if order else "C"}
+    for tree in keyed.trees:
+        kind, key = tree.split("_")
+        assert chance(keyed, tree, key) == pytest.approx(chance(classic, kind, "correct"))
+    assert "share one motor time" in " ".join(planned(classic).remarks(None))
+    assert planned(keyed).remarks(None) == []
+
+
+@pytest.mark.parametrize(
+    ("formula", "identified"),
+    [("g ~ 1", False), ("g ~ rate", True), ("g ~ x", True), ("g+ ~ rate", False)],
+)
+def test_the_remark_on_identification_survives_item_effects(formula, identified):
+    plan = [
+        {"tree": tree, "item": item, "rate": "ab"[item % 2], "x": item**0.5}
+        for tree in ("target", "lure")
+        for item in range(12)
+    ]
+    formulas = [formula, "do ~ 1 + (1 | item)"]
+    remarks = planned(Model.builtin("detect_guess"), plan=plan, formulas=formulas).remarks(None)
+    assert any("counts alone do not identify" in text for text in remarks) != identified
 
 
 def test_a_node_with_three_branches_has_one_time_on_each():

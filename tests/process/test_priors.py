@@ -1,0 +1,51 @@
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+import rtmpt_jax as rtmpt
+from rtmpt_jax.storage import version1
+from tests.cases import SMALL, planned
+
+pytestmark = pytest.mark.usefixtures("float64")
+
+
+def log_prior_of_times(priors, seconds):
+    """Of the logs of d- and of d+, up to a constant."""
+    mean = planned(SMALL, priors=priors).design.prior.population.mean
+    values = mean.log_density(np.tile(-np.log(seconds), (4, 1)))[1:3]
+    return values - values[:, :1]
+
+
+def test_each_time_has_the_law_that_was_asked_for():
+    seconds = np.array([0.015, 0.1, 2.0])
+    default = stats.norm.logpdf(np.log(seconds), np.log(0.12), 1.3)
+    paper, fast = (stats.gamma.logpdf(1 / seconds, 1, scale=s) - np.log(seconds) for s in (10, 50))
+    for priors, laws in [
+        (None, [default, default]),
+        ("paper", [paper, paper]),
+        ({"rate_shape": 1}, [paper, paper]),
+        ({"rate_rate": {"d+": 0.02}}, [default, fast]),
+        ({"preset": "paper", "rate_rate": {"d+": 0.02}}, [paper, fast]),
+    ]:
+        expected = np.array(laws) - np.array(laws)[:, :1]
+        np.testing.assert_allclose(log_prior_of_times(priors, seconds), expected, atol=1e-9)
+
+
+def test_the_papers_priors_are_the_first_releases():
+    stated = rtmpt.Priors.of("paper").described()
+    assert {name: stated[name] for name in version1.DEFAULTS["rtmpt"]} == version1.DEFAULTS["rtmpt"]
+    own = rtmpt.Priors.of({"preset": "paper", "motor_sd": {"old": 1}})
+    assert own.motor_sd == {"*": 10**0.5, "old": 1}
+
+
+def test_the_default_prior_can_be_simulated_from():
+    problem = planned(SMALL, trials=20)
+    family, design = problem.family, jax.tree.map(jax.numpy.asarray, problem.design)
+
+    def simulated(key):
+        return family.replicate(key, family.draw(key, problem.population(None), design), design).rt
+
+    rt = jax.jit(jax.vmap(simulated))(jax.random.split(jax.random.key(0), 500))
+    assert (np.isfinite(rt) & (rt > 0)).all()
+    assert ((np.median(rt, 1) > 0.1) & (np.median(rt, 1) < 10)).mean() > 0.85
