@@ -1,4 +1,4 @@
-"""Default fits of the guess-first model to Arnold et al.'s Experiment 2, from several seeds.
+"""Fits of the guess-first model to Arnold et al.'s Experiment 2, from several seeds.
 
     python experiments/arnold.py OUT [SEED ...]
 
@@ -11,7 +11,7 @@ from pathlib import Path
 import arviz_stats
 import numpy as np
 import pandas as pd
-from common import ARNOLD, SHARED, hardware, kept
+from common import ARNOLD, AS_IN_THE_PAPER, SHARED, hardware, kept
 
 import rtmpt_jax as rtmpt
 
@@ -34,7 +34,9 @@ def monte_carlo_errors(fit: rtmpt.Fit) -> pd.DataFrame:
 def main(out: Path, seeds: list[int]) -> None:
     paper = pd.read_csv(SHARED / "reference/paper_table2_exp2.csv")
     fits = {
-        seed: kept(out / f"seed{seed}", rtmpt.fit, *ARNOLD, outliers="tukey", seed=seed)
+        seed: kept(
+            out / f"seed{seed}", rtmpt.fit, *ARNOLD, outliers="tukey", seed=seed, **AS_IN_THE_PAPER
+        )
         for seed in seeds
     }
     rows = []

@@ -21,6 +21,7 @@ SHARED = Path(os.environ.get("RTMPT_SHARED", "../shared"))
 HERE = Path(__file__).parent
 EXAMPLE = SHARED / "models/detect_guess.mdl", SHARED / "data/rtmpt_example.txt"
 ARNOLD = SHARED / "models/default_interventionist.eqn", SHARED / "data/arnold2015_exp2.csv"
+AS_IN_THE_PAPER = {"priors": "paper", "contaminants": False}
 
 # Published with the reference data, for one core of an AMD EPYC. Used where rtmpt is not installed.
 RECORDED_SWEEP_SECONDS = {"example": 0.0085, "arnold": 0.085, "recovery": 0.052}

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import jax
 import numpy as np
 import pandas as pd
-from common import ARNOLD, EXAMPLE, HERE, SHARED
+from common import ARNOLD, AS_IN_THE_PAPER, EXAMPLE, HERE, SHARED
 
 import rtmpt_jax as rtmpt
 from rtmpt_jax.catalogue import is_spread
@@ -143,7 +143,7 @@ def fits(device: str, only: str | None = None):
     ]:
         if only not in (None, name):
             continue
-        fit = rtmpt.fit(*files, device=device, progress=False, **options)
+        fit = rtmpt.fit(*files, device=device, progress=False, **AS_IN_THE_PAPER, **options)
         modes = [mode._replace(chunks=[]) for mode in fit.run.modes]
         start = fit.run._replace(modes=modes, iterations=0, thin=1, met=False)
         settings = replace(fit.settings, sampler="gibbs", max_iterations=250)

@@ -1,4 +1,4 @@
-"""Default fits, from several seeds, of a recovery data set in which one person has two modes.
+"""Fits, from several seeds, of a recovery data set in which one person has two modes.
 
     python experiments/person_modes.py DATASET PERSON PROCESS [SEED ...]
 
@@ -9,7 +9,7 @@ import sys
 
 import arviz_stats
 import numpy as np
-from common import HERE, hardware
+from common import AS_IN_THE_PAPER, HERE, hardware
 
 import rtmpt_jax as rtmpt
 from rtmpt_jax.devices.calls import once
@@ -27,7 +27,9 @@ def main(dataset: int, person: int, process: str, seeds: list[int]) -> None:
         responses, _ = once(device, draw_data_set, problem.family, *arguments)
     print(hardware())
     for seed in seeds:
-        fit = rtmpt.fit(problem.model, problem.labelled(responses), seed=seed, progress=False)
+        fit = rtmpt.fit(
+            problem.model, problem.labelled(responses), seed=seed, progress=False, **AS_IN_THE_PAPER
+        )
         own = fit.posterior.sel(person=str(person), process=process)
         slower = (own["person_time_minus"] > own["person_time_plus"]).to_numpy().astype(float)
         error = arviz_stats.mcse(slower, method="mean") if slower.std() else np.nan

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import ARNOLD, SHARED, hardware, kept
+from common import ARNOLD, AS_IN_THE_PAPER, SHARED, hardware, kept
 
 import rtmpt_jax as rtmpt
 from rtmpt_jax.results.tables import show
@@ -29,7 +29,9 @@ PAPER = {
 def fitted(out: Path, name: str, **options) -> rtmpt.Fit:
     model = rtmpt.Model.builtin(ORDERS[name.removesuffix("_one_motor").removesuffix("_counts")])
     model = model.with_responses("all") if name.endswith("_one_motor") else model
-    return kept(out / name, rtmpt.fit, model, ARNOLD[1], outliers="tukey", **options)
+    return kept(
+        out / name, rtmpt.fit, model, ARNOLD[1], outliers="tukey", **AS_IN_THE_PAPER, **options
+    )
 
 
 def main(out: Path) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 import arviz_stats
 import numpy as np
 import pandas as pd
-from common import EXAMPLE, SHARED, hardware, peer
+from common import AS_IN_THE_PAPER, EXAMPLE, SHARED, hardware, peer
 
 import rtmpt_jax as rtmpt
 
@@ -24,9 +24,10 @@ SEEDS = (1, 2, 3)
 def timed_command(seed: int) -> tuple[rtmpt.Fit, float]:
     with tempfile.TemporaryDirectory() as out:
         program = Path(sys.executable).with_name("rtmpt")
+        paper = "--priors", "paper", "--no-contaminants"
         began = time.monotonic()
         subprocess.run(
-            [program, "fit", *EXAMPLE, "--out", out, "--seed", str(seed)],
+            [program, "fit", *EXAMPLE, "--out", out, "--seed", str(seed), *paper],
             check=True,
             capture_output=True,
         )
@@ -64,7 +65,7 @@ def disagreement(first: list[rtmpt.Fit], second: list[rtmpt.Fit]) -> float:
 def main(peer_sweeps: int) -> None:
     fit, _ = timed_command(0)
     hmc, seconds = zip(*map(timed_command, SEEDS), strict=True)
-    short = {"sampler": "gibbs", "progress": False}
+    short = {"sampler": "gibbs", "progress": False, **AS_IN_THE_PAPER}
     rtmpt.fit(*EXAMPLE, max_iterations=1, **short)
     gibbs = [rtmpt.fit(*EXAMPLE, seed=seed, ess=80, r_hat=1.05, **short) for seed in SEEDS]
     theirs = peer("example", fit.problem.model, fit.problem.trials.table, peer_sweeps)

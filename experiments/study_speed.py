@@ -25,7 +25,7 @@ print(study(int(sys.argv[2])))
 
 def timed(checkout: Path, datasets: int) -> str:
     path = os.pathsep.join([str(checkout), str(checkout / "kernels")])
-    command = [sys.executable, "-c", _TIMED, HERE.resolve() / "recovery.toml", str(datasets)]
+    command = [sys.executable, "-c", _TIMED, checkout / "experiments/recovery.toml", str(datasets)]
     environment = os.environ | {"PYTHONPATH": path, "JAX_PLATFORMS": "cpu"}
     return subprocess.check_output(command, cwd=checkout, env=environment, text=True).strip()
 

@@ -1,6 +1,5 @@
-"""Three variations on recovery.toml, with its design and truth.
+"""Two variations on recovery.toml, with its design and truth.
 
-python experiments/variants.py short-times OUT [DATASETS]   a prior that allows 20 ms processes
 python experiments/variants.py steady-motor OUT [DATASETS]  half the assumed motor SD
 python experiments/variants.py mimicry OUT [DATASETS]       the paper's mimicry study
 """
@@ -16,9 +15,6 @@ import rtmpt_jax as rtmpt
 def spec(variant: str) -> dict:
     base = tomllib.loads((HERE / "recovery.toml").read_text())
     model = HERE / base.pop("model")
-    if variant == "short-times":
-        # Under the default Gamma(1, 0.1) a time of 20 ms or less has prior probability .007.
-        return base | {"model": model, "priors": {"rate_shape": 1, "rate_rate": 0.01}}
     if variant == "steady-motor":
         truth = base["truth"] | {
             name: base["truth"][name] / 2 for name in ("motor_sd", "max_motor_sd")

@@ -61,6 +61,10 @@ class Family(Protocol):
     def working_bytes(self) -> int:
         """A generous guess at the memory that one chain computes in."""
 
+    @property
+    def careful(self) -> "Family":
+        """The same model, for the same data, with the most accurate force that it has."""
+
     def observe(self, data: Data, responses: Responses) -> Data:
         """The data with these responses to its design."""
 

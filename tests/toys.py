@@ -25,6 +25,7 @@ class TwoModes:
 
     dimensions = Dimensions(means=1, population=2, joint=2, loose=1, block=2, persons=5)
     working_bytes = 0
+    careful = property(lambda self: self)
 
     def start(self, key, data):
         return jax.random.normal(key, (self.dimensions.size,)) + 2 * jnp.eye(13)[0] * jnp.sign(

@@ -60,6 +60,11 @@ def pack_tiles(
     )
 
 
+def as_nodes(tiles: Tiles) -> Nodes:
+    """Each trial for itself, with a column for each tile."""
+    return Nodes(tiles.rt, tiles.real.astype(float))
+
+
 def quadrature_nodes(tiles: Tiles, cells: int, nodes: int) -> Nodes:
     """The Gauss rule of each cell's empirical distribution (Golub & Welsch, by Lanczos).
 

@@ -14,7 +14,7 @@ from rtmpt_jax.process.links import Inputs, inputs
 from rtmpt_kernels import force, likelihood, tile_force
 from rtmpt_kernels.fusion import in_precision
 from rtmpt_kernels.layout import PAD
-from rtmpt_kernels.packing import Nodes, Tiles, pack_tiles, quadrature_nodes
+from rtmpt_kernels.packing import Tiles, as_nodes, pack_tiles, quadrature_nodes
 from rtmpt_kernels.tile_force import TileCells
 
 
@@ -42,9 +42,7 @@ def observe(
         tiles = Tiles(rt[None], answered[None], cell, jnp.arange(len(cell)))
     else:
         tiles = pack_tiles(cell, responses.rt, cells, packing.width, packing.tiles)
-    nodes = Nodes(tiles.rt, tiles.real.astype(float))
-    if packing.nodes:
-        nodes = quadrature_nodes(tiles, cells, packing.nodes)
+    nodes = quadrature_nodes(tiles, cells, packing.nodes) if packing.nodes else as_nodes(tiles)
     per_category = jnp.asarray(np.log(choices(structure))[structure.lowered.category_copy])
 
     def as_contaminant(rt: Array, cell: Array) -> Array:
@@ -58,6 +56,13 @@ def observe(
         jax.ops.segment_sum(1.0 - answered, plan.occasion, len(plan.occasions.unit)),
         as_contaminant(tiles.rt, tiles.cell),
         as_contaminant(nodes.rt, jnp.arange(cells) if packing.nodes else tiles.cell),
+    )
+
+
+def with_trials_as_nodes(data: ProcessData) -> ProcessData:
+    observed, nodes = data.observed, as_nodes(data.observed.tiles)
+    return data._replace(
+        observed=observed._replace(nodes=nodes, node_contaminant=observed.contaminant)
     )
 
 

@@ -1,7 +1,7 @@
 """The posterior of a hierarchical RT-MPT model, in the coordinates that HMC moves in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import jax
@@ -29,6 +29,8 @@ class ProcessPosterior:
 
     structure: Structure
     packing: Packing
+    by_trial: bool = False
+    """Whether the force sums over the trials even though there are nodes."""
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -61,6 +63,10 @@ class ProcessPosterior:
     @property
     def layers(self) -> tuple[Layer, Layer]:
         return self.structure.persons, self.structure.items
+
+    @property
+    def careful(self) -> "ProcessPosterior":
+        return replace(self, by_trial=bool(self.packing.nodes))
 
     @property
     def working_bytes(self) -> int:
@@ -122,6 +128,9 @@ class ProcessPosterior:
     ) -> Array:
         """On values that give a state and its log prior. Float32, but for deep models' kernels."""
         structure, dtype = self.structure, force.precision(self.structure.lowered.layout)
+        packing = self.packing
+        if self.by_trial:
+            packing, data = packing._replace(nodes=0), likelihood.with_trials_as_nodes(data)
         (low, low_data), data = in_precision((values, data), np.float32), in_precision(data, dtype)
 
         def forward(values: Array) -> tuple[links.Inputs, Scalar]:
@@ -131,7 +140,7 @@ class ProcessPosterior:
             return given, log_prior + likelihood.smooth_part(structure, given, data)
 
         (given, _), pull_back = jax.vjp(forward, low)
-        by_inputs = likelihood.kernel_force(structure, self.packing, stored(given), data)
+        by_inputs = likelihood.kernel_force(structure, packing, stored(given), data)
         return pull_back((stored(by_inputs), dtype(1)))[0].astype(values.dtype)
 
     def force(self, position: Position, data: ProcessData) -> Position:

@@ -25,7 +25,7 @@ class Priors(SharedPriors):
     probit_mean: PerParameter = 0.0
     """A population probability's probit is Normal(probit_mean, probit_sd)."""
     probit_sd: PerParameter = 1.0
-    time_median: PerParameter = 0.12
+    time_median: PerParameter = 0.2
     """A population's process time is log-normal, with this median and this SD of its log,"""
     time_log_sd: PerParameter = 1.3
     rate_shape: PerParameter | None = None

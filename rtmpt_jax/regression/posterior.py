@@ -77,6 +77,10 @@ class WeibullPosterior:
         return self.persons, self.items
 
     @property
+    def careful(self) -> "WeibullPosterior":
+        return self
+
+    @property
     def working_bytes(self) -> int:
         return 8 * self.cells * (20 + 2 * (self.fixed + self.persons.size + self.items.size))
 

@@ -73,6 +73,8 @@ class Run(NamedTuple):
     crossed: bool = False
     """Whether chains have come to link what were taken for separate modes."""
     met: bool = False
+    careful: bool = False
+    """Whether the force is the family's most accurate one."""
     halvings: int = 0
     easings: int = 0
     unsettled: Sequence[Sequence[int]] = ()
@@ -197,6 +199,7 @@ class Runner:
             modes=[_with_smaller_steps(mode, 2**run.halvings) for mode in kept],
             negligible=run.negligible + negligible,
             calls=self.engine.calls,
+            careful=self.engine.family == self.engine.family.careful,
             thin=1,
             easings=0,
             least_ess=0.0,
@@ -208,6 +211,8 @@ class Runner:
     def proceed(self, run: Run) -> Work[Run]:
         """Draw one more chunk, after mending or thinning if the last check called for it."""
         self.engine.calls = run.calls
+        if run.careful:
+            self.engine.family = self.engine.family.careful
         if run.at_check:
             run = yield from self._mended(run)
         results = yield [

@@ -18,7 +18,7 @@ from rtmpt_jax.samplers.chain import CHUNK, Advanced, Chain
 from rtmpt_kernels.fusion import materialized, stored
 
 _STEPS = 600
-_FIRST_STEP_SIZE = 0.1
+FIRST_STEP_SIZE = 0.1
 _Gaussian = Float[Array, "2 *coordinate"]  # means and log SDs
 
 
@@ -50,7 +50,7 @@ def climb(family: Family, key: PRNGKeyArray, data: Data) -> Advanced:
     mean, log_sd = ascend(noise_key, lambda position: family.force(position, data), first, _STEPS)
     draws = mean + jnp.exp(log_sd) * jax.random.normal(draw_key, (CHUNK, len(start)), jnp.float32)
     chain = Chain(draws[-1].astype(float), jnp.float64(-jnp.inf))
-    return Advanced.always_moving(family, chain, draws, 0, _FIRST_STEP_SIZE)
+    return Advanced.always_moving(family, chain, draws, 0, FIRST_STEP_SIZE)
 
 
 def representatives(differ: Bool[np.ndarray, "find find"]) -> list[int]:

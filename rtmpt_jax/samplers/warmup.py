@@ -5,10 +5,13 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
-from rtmpt_jax.devices.calls import Common, Each, Work, together
+from rtmpt_jax.devices.calls import Common, Each, Work, result_of, together
 from rtmpt_jax.devices.pools import Held
+from rtmpt_jax.family import Data, Family, Position, Scalar
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import CHAINS, Chunk, Tuning
 from rtmpt_jax.samplers.disagreements import find_jumps
@@ -22,14 +25,18 @@ from rtmpt_jax.samplers.explorers import (
     overlapping,
 )
 from rtmpt_jax.samplers.jumps import Jumps
-from rtmpt_jax.samplers.metric import METRIC_DRAWS, estimate_metric
-from rtmpt_jax.samplers.search import climb, representatives
+from rtmpt_jax.samplers.metric import METRIC_DRAWS, Metric, estimate_metric
+from rtmpt_jax.samplers.search import FIRST_STEP_SIZE, climb, representatives
+from rtmpt_kernels.fusion import each
 
 STARTS = 16
 _SAME_OPTIMUM = 0.35  # in every population mean, on its link scale
 _STARTS_APART = 1.5  # in the sum of two starts' SDs, for one person's parameter to earn a jump
 _MOST_SHRINKING = 2.5  # of the step size in a chunk; beyond that its trajectories were too short
 _MOST_REPEATS = 2
+_SUSPECT_STEP_SIZE = 0.07  # a round posterior allows two to five times this
+_MOST_FORCE_ERROR = 0.2
+_ERROR_DRAWS = 16
 _ARRIVED = 5.0  # widest SD; chains that seem wider apart may still be on their way from the starts
 
 
@@ -73,6 +80,27 @@ def _search(engine: Engine) -> Work[list[list[Explorer]]]:
     return [[starts[i] for i in np.flatnonzero(nearest == own)] for own in np.unique(nearest)]
 
 
+def force_error(
+    family: Family, draws: Float[Array, "draw coordinate"], metric: Metric, data: Data
+) -> Scalar:
+    """Its typical length in round coordinates, beside the careful force."""
+
+    def error(draw: Position) -> Position:
+        return metric.pull_back(family.force(draw, data) - family.careful.force(draw, data))
+
+    return jnp.median(jnp.linalg.norm(each(error, draws), axis=1))
+
+
+def _mend_force(engine: Engine, explorers: Sequence[Explorer], metric: Held) -> Work[bool]:
+    """No step size makes up for a wrong force. If it is wrong, go over to the careful one."""
+    if engine.family == engine.family.careful:
+        return False
+    error = yield from result_of(engine.call(force_error, history(explorers, _ERROR_DRAWS), metric))
+    if error > _MOST_FORCE_ERROR:
+        engine.family = engine.family.careful
+    return bool(error > _MOST_FORCE_ERROR)
+
+
 def tune(
     engine: Engine, group: Sequence[Explorer], stage: Stage, jumps: Jumps | None
 ) -> Work[Tuned]:
@@ -94,7 +122,11 @@ def tune(
         for _ in range(1 + _MOST_REPEATS):
             call = engine.advance(hmc.advance, chains, tuning, adapt=rate)
             ((chains, positions, statistics, step_sizes),) = yield [call]
-            steps, tuning = tuning.steps, with_step_size(median(step_sizes))
+            steps, step_size = tuning.steps, median(step_sizes)
+            if step_size < _SUSPECT_STEP_SIZE and (yield from _mend_force(engine, group, metric)):
+                tuning = with_step_size(FIRST_STEP_SIZE)
+                continue
+            tuning = with_step_size(step_size)
             if tuning.steps < _MOST_SHRINKING * steps:
                 break
         chunks.append(Chunk(positions, statistics))

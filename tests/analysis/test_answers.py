@@ -238,7 +238,7 @@ def test_the_report_command(fit, tmp_path):
         "between groups",
         "Predictive",
         "<img",
-        "log-normal prior (median 0.12, log SD 1.3)",
+        "log-normal prior (median 0.2, log SD 1.3)",
         "seed 1",
     ]
     assert sorted(order, key=page.index) == order

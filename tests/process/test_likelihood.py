@@ -1,6 +1,7 @@
 """The likelihood under formulas, contaminants and deadlines, against plain sums over paths."""
 
 import re
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.problem import observed_data
 from rtmpt_jax.process import likelihood
 from rtmpt_jax.process.problem import ProcessProblem
+from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.engine import key_for
 from rtmpt_jax.studies.spec import read_spec
 from tests.cases import AWKWARD, EXPERIMENTS, SMALL, SMALL_TRUTH, planned
@@ -238,3 +240,15 @@ def test_the_force_holds_where_two_processes_take_almost_no_time():
     with open_cores() as device:
         force, differences = once(device, peoples_slopes, problem.family, *arguments)
     np.testing.assert_allclose(force[2:6], differences[2:6], atol=0.3)
+
+
+def test_a_force_that_is_too_rough_gives_way_to_the_careful_one():
+    """Two nodes cannot stand for 40 trials."""
+    problem = ProcessProblem.read(SMALL, rtmpt.simulate(SMALL, SMALL_TRUTH, people=5, trials=40))
+    vars(problem)["family"] = replace(
+        problem.family, packing=problem.family.packing._replace(nodes=2)
+    )
+    fit = rtmpt.Fit.sampled(problem, Settings(ess=100, r_hat=1.05), progress=False)
+    assert fit.run.careful
+    assert fit.run.met
+    assert fit.idata["sample_stats"]["n_steps"].mean() < 40

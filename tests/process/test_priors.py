@@ -19,7 +19,7 @@ def log_prior_of_times(priors, seconds):
 
 def test_each_time_has_the_law_that_was_asked_for():
     seconds = np.array([0.015, 0.1, 2.0])
-    default = stats.norm.logpdf(np.log(seconds), np.log(0.12), 1.3)
+    default = stats.norm.logpdf(np.log(seconds), np.log(0.2), 1.3)
     paper, fast = (stats.gamma.logpdf(1 / seconds, 1, scale=s) - np.log(seconds) for s in (10, 50))
     for priors, laws in [
         (None, [default, default]),
