@@ -66,6 +66,7 @@ def one(method, seed: int) -> dict:
     trials = rtmpt.simulate(FORMULAS[law], truth, people=20, plan=pd.DataFrame({"x": X}), seed=seed)
     right, theirs = method(trials["rt"].to_numpy().reshape(20, -1))
     options = {"progress": False, "ess": 100, "r_hat": 1.05, "max_iterations": 500}
+    options["contaminants"] = False
     fits = {name: rtmpt.regress(text, trials, **options) for name, text in FORMULAS.items()}
     best = rtmpt.compare(fits).query("difference == 0").set_index("criterion")["model"]
     return {
@@ -73,8 +74,8 @@ def one(method, seed: int) -> dict:
         "true": exponent,
         "usual_right": float(right),
         "usual_exponent": theirs,
-        "loo_right": float(best["loo"] == law),
-        "dic_right": float(best["dic"] == law),
+        "loo_right": float(best.get("loo") == law),
+        "dic_right": float(best.get("dic") == law),
         "exponent": float(fits[law].posterior["exponent"].median()),
     }
 

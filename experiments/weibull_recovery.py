@@ -27,7 +27,7 @@ MEANS = {
     "log(frequency)": -EXPONENT * SHAPE,
 }
 TRUTH = rtmpt.Truth(MEANS, SDS, item_sds=ITEM_SD)
-GOAL = {"ess": 100, "r_hat": 1.05}
+GOAL = {"ess": 100, "r_hat": 1.05, "contaminants": False}
 
 
 def design() -> pd.DataFrame:

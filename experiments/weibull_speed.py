@@ -22,6 +22,7 @@ from numpyro.infer import NUTS, init_to_median
 import rtmpt_jax as rtmpt
 
 FORMULA = "rt ~ log(frequency) + (1 + log(frequency) | person) + (1 | item)"
+PLAIN = {"contaminants": False, "progress": False}
 POPULATION = ["mean", "sd", "log_shape", "shape_sd", "item_sd"]
 
 
@@ -65,7 +66,7 @@ def against_numpyro() -> None:
         )
     )
     jax.block_until_ready(steps(first))
-    rtmpt.regress(FORMULA, table, progress=False)
+    rtmpt.regress(FORMULA, table, **PLAIN)
     for seed in (1, 2):
         began, chains, sampling = time.process_time(), [], 0.0
         for key in jax.random.split(jax.random.key(seed), 4):
@@ -79,7 +80,7 @@ def against_numpyro() -> None:
         exponent = np.median(-draws[..., 1] / x.std() / np.exp(draws[..., 4]))
         rows.append(("NumPyro", seed, ess, ess / sampling, ess / whole, exponent))
 
-        fit = rtmpt.regress(FORMULA, table, seed=seed, ess=rows[-1][2].clip(400), progress=False)
+        fit = rtmpt.regress(FORMULA, table, seed=seed, ess=rows[-1][2].clip(400), **PLAIN)
         ess, (warm, *_, last) = fit.summary()["ess_bulk"].min(), (e["cpu_seconds"] for e in fit.log)
         exponent = float(fit.posterior["exponent"].median())
         rows.append(("rtmpt_jax", seed, ess, ess / (last - warm), ess / last, exponent))
@@ -93,7 +94,9 @@ def distance() -> None:
     kept = raw[~practice & (raw["trial"] > 0) & ~raw["sub"].isin([34, 43]) & (raw["err"] == 0)]
     trials = kept[kept["rt"].between(200, 2000)]
     trials = trials.assign(distance=np.abs(np.array([2, 3, 4, 6, 7, 8])[trials["stim"]] - 5))
-    fit = rtmpt.regress("rt ~ distance + (1 + distance | sub)", trials, columns={"person": "sub"})
+    fit = rtmpt.regress(
+        "rt ~ distance + (1 + distance | sub)", trials, columns={"person": "sub"}, **PLAIN
+    )
     print(f"{len(trials):,} trials, {fit.log[-1]['seconds']:.0f} s\n{fit}")
 
 

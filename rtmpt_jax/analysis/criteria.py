@@ -20,7 +20,8 @@ from rtmpt_jax.results.evaluator import Evaluator, evaluator_for, rounds
 from rtmpt_jax.results.fit import Fit
 
 MOST_PARETO_K = 0.7
-_MOST_HIGH_K = 0.01  # as a share of the points
+_MOST_HIGH_K = 0.01  # as a share of the points,
+_FEW_HIGH_K = 3  # but so few cannot move a total by more than a few units
 _MOST_BYTES = 400_000_000  # of log-likelihoods held at once; more are computed in several passes
 _BLOCK = 256  # points
 
@@ -80,7 +81,8 @@ def is_reliable(criterion: str, points: Any) -> Any:
     if criterion == "dic":
         # On a curved ridge the posterior mean fits badly, which lowers pD and flatters the model.
         return points["dic_penalty"].sum() > points["waic_penalty"].sum() / 2
-    return (points["pareto_k"] > MOST_PARETO_K).mean() <= _MOST_HIGH_K
+    is_high = points["pareto_k"] > MOST_PARETO_K
+    return is_high.sum() <= max(_MOST_HIGH_K * len(is_high), _FEW_HIGH_K)
 
 
 def _count(draws: Arrays) -> int:

@@ -29,7 +29,7 @@ Deadline = Annotated[str | None, Option(help="In the unit of the times, or a col
 Timeouts = Annotated[str | None, Option(help="recorded or unrecorded.")]
 CountsOnly = Annotated[bool, Option("--counts-only", help="Leave the times out of the model.")]
 Preset = Annotated[str, Option(help="default, or paper for those of Klauer & Kellen (2018).")]
-Prior = Annotated[list[str] | None, Option(help="SETTING=NUMBER, or such as time_median:g+=0.05.")]
+Prior = Annotated[list[str] | None, Option(help="SETTING=NUMBER, or such as time_high:g+=0.3.")]
 Device = Annotated[str, Option(help="cpu or gpu. By default only studies use a GPU.")]
 Iterations = Annotated[int | None, Option(help="The most iterations of each chain.")]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from rtmpt_jax.hierarchy.covariance import Covariance, CovariancePrior, Matrix, Vector
 
@@ -14,28 +14,29 @@ Design = Float[Array, "group person"]
 
 
 class MeanPrior(NamedTuple):
-    """Each mean is normal, or the log of a gamma variate. The unused pair of fields is zero."""
+    """Each mean is normal, flat-topped, or the log of a gamma variate. Unused fields are zero."""
 
     location: Vector
     precision: Vector
     shape: Vector
     rate: Vector
-
-    @property
-    def is_normal(self) -> Bool[Array, " coefficient"]:
-        return self.precision > 0
+    quartic: Vector
+    """A flat-topped log density is minus this times the fourth power of the distance."""
 
     def log_density(self, mean: Means) -> Means:
-        location, precision, shape, rate = (field[:, None] for field in self)
-        return shape * mean - rate * jnp.exp(mean) - precision * (mean - location) ** 2 / 2
+        location, precision, shape, rate, quartic = (field[:, None] for field in self)
+        square = (mean - location) ** 2
+        return shape * mean - rate * jnp.exp(mean) - square * (precision / 2 + quartic * square)
 
     def draw(self, key: PRNGKeyArray, groups: int) -> Means:
         normal_key, gamma_key = jax.random.split(key)
-        size = (groups, len(self.shape))
-        normal = self.location + jax.random.normal(normal_key, size) / jnp.sqrt(self.precision)
-        shape = jnp.where(self.is_normal, 1, self.shape)
-        log_gamma = jax.random.loggamma(gamma_key, shape, size) - jnp.log(self.rate)
-        return jnp.where(self.is_normal, normal, log_gamma).T
+        size, is_gamma, is_flat = (groups, len(self.shape)), self.shape > 0, self.quartic > 0
+        z = jax.random.normal(normal_key, size)
+        shape = jnp.select([is_gamma, is_flat], [self.shape, 0.25], 1)
+        log_gamma = jax.random.loggamma(gamma_key, shape, size)
+        flat = jnp.sign(z) * (jnp.exp(log_gamma) / self.quartic) ** 0.25
+        about_location = self.location + jnp.where(is_flat, flat, z / jnp.sqrt(self.precision))
+        return jnp.where(is_gamma, log_gamma - jnp.log(self.rate), about_location).T
 
 
 class PopulationPrior(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.hierarchy.covariance import CovariancePrior
@@ -12,6 +13,8 @@ from rtmpt_jax.hierarchy.population import MeanPrior, PopulationPrior
 from rtmpt_jax.hierarchy.settings import SLOPE_SCALE, PerParameter, SharedPriors, per_parameter
 from rtmpt_jax.process.arrays import PriorArrays, Structure
 from rtmpt_jax.trees.model import Model
+
+_FLAT_REACH = gammaincinv(0.25, 0.95) ** 0.25  # exp(-x^4) has 95% of its mass within this of 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,9 +28,10 @@ class Priors(SharedPriors):
     probit_mean: PerParameter = 0.0
     """A population probability's probit is Normal(probit_mean, probit_sd)."""
     probit_sd: PerParameter = 1.0
-    time_median: PerParameter = 0.2
-    """A population's process time is log-normal, with this median and this SD of its log,"""
-    time_log_sd: PerParameter = 1.3
+    time_low: PerParameter = 0.006
+    """A population's process time lies from time_low to time_high with probability .95. Its log
+    has a flat-topped density, exp(-x^4) when standardised,"""
+    time_high: PerParameter = 2.5
     rate_shape: PerParameter | None = None
     """unless either of these two is given for it. Then one over the time is Gamma(rate_shape,
     rate_rate), and the other of the two is by default the paper's."""
@@ -73,22 +77,25 @@ class Priors(SharedPriors):
 
     def _log_rates(self, model: Model) -> MeanPrior:
         times = model.free_times
-        median, log_sd, shape, rate = (
+        low, high, shape, rate = (
             self._each(setting, times, model)
-            for setting in ("time_median", "time_log_sd", "rate_shape", "rate_rate")
+            for setting in ("time_low", "time_high", "rate_shape", "rate_rate")
         )
+        if not ((low > 0) & (low < high)).all():
+            raise InputError("The prior's time_low must lie between 0 and time_high, in seconds.")
         is_gamma = np.isfinite(shape) | np.isfinite(rate)
-        is_log_normal = (median != Priors.time_median) | (log_sd != Priors.time_log_sd)
-        if twice := list(np.array(times)[is_gamma & is_log_normal]):
+        has_range = (low != Priors.time_low) | (high != Priors.time_high)
+        if twice := list(np.array(times)[is_gamma & has_range]):
             raise InputError(
-                f"There are two priors for {listing(twice)}: time_median or time_log_sd, and "
+                f"There are two priors for {listing(twice)}: time_low or time_high, and "
                 "rate_shape, rate_rate or the preset 'paper'. Give only one."
             )
         parts: Any = (
-            ~is_gamma * -np.log(median),
-            ~is_gamma * log_sd**-2,
+            ~is_gamma * -np.log(low * high) / 2,
+            np.zeros(len(times)),
             is_gamma * np.nan_to_num(shape, nan=self.PAPER["rate_shape"]),
             is_gamma * np.nan_to_num(rate, nan=self.PAPER["rate_rate"]),
+            ~is_gamma * (2 * _FLAT_REACH / np.log(high / low)) ** 4,
         )
         return MeanPrior(*parts)
 
@@ -107,7 +114,7 @@ class Priors(SharedPriors):
             return np.concatenate([*values, [contaminant]])[parameter]
 
         def normal(mean: Any, sd: Any) -> np.ndarray:
-            return np.array([mean, sd**-2.0, 0 * sd, 0 * sd])
+            return np.array([mean, sd**-2.0, 0 * sd, 0 * sd, 0 * sd])
 
         by_parameter = np.column_stack(
             [
@@ -138,13 +145,17 @@ class Priors(SharedPriors):
 
     def _words_on_times(self, model: Model) -> str:
         laws: dict[str, list[str]] = {}
-        for name, location, precision, shape, rate in zip(
-            model.free_times, *self._log_rates(model), strict=True
+        prior = self._log_rates(model)
+        lows, highs = (self._each(s, model.free_times, model) for s in ("time_low", "time_high"))
+        for name, shape, rate, low, high in zip(
+            model.free_times, prior.shape, prior.rate, lows, highs, strict=True
         ):
-            law = f"a Gamma({shape:.3g}, {rate:.3g}) prior on their rates"
-            if precision:
-                median, log_sd = np.exp(-location), precision**-0.5
-                law = f"a log-normal prior (median {median:.3g}, log SD {log_sd:.3g})"
+            law = (
+                f"a Gamma({shape:.3g}, {rate:.3g}) prior on their rates"
+                if shape
+                else "a generalised normal prior of power 4 on their logs, with 95% of its mass "
+                f"from {low:.3g} to {high:.3g}"
+            )
             laws.setdefault(law, []).append(name)
         return "".join(
             f" Population process times{f' ({listing(names, 200)})' * (len(laws) > 1)} had {law}."

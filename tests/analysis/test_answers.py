@@ -238,7 +238,7 @@ def test_the_report_command(fit, tmp_path):
         "between groups",
         "Predictive",
         "<img",
-        "log-normal prior (median 0.2, log SD 1.3)",
+        "95% of its mass from 0.006 to 2.5",
         "seed 1",
     ]
     assert sorted(order, key=page.index) == order

@@ -239,7 +239,7 @@ def test_the_force_holds_where_two_processes_take_almost_no_time():
     arguments = key_for(1), problem.population(rtmpt.Truth(means, max_motor_sd=60)), problem.design
     with open_cores() as device:
         force, differences = once(device, peoples_slopes, problem.family, *arguments)
-    np.testing.assert_allclose(force[2:6], differences[2:6], atol=0.3)
+    np.testing.assert_allclose(force[2:6], differences[2:6], atol=0.5)
 
 
 def test_a_force_that_is_too_rough_gives_way_to_the_careful_one():

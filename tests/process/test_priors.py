@@ -8,6 +8,9 @@ from rtmpt_jax.storage import version1
 from tests.cases import SMALL, planned
 
 pytestmark = pytest.mark.usefixtures("float64")
+DEFAULT = stats.gennorm(
+    4, np.log(0.006 * 2.5) / 2, np.log(2.5 / 0.006) / 2 / stats.gennorm.ppf(0.975, 4)
+)
 
 
 def log_prior_of_times(priors, seconds):
@@ -19,7 +22,7 @@ def log_prior_of_times(priors, seconds):
 
 def test_each_time_has_the_law_that_was_asked_for():
     seconds = np.array([0.015, 0.1, 2.0])
-    default = stats.norm.logpdf(np.log(seconds), np.log(0.2), 1.3)
+    default = DEFAULT.logpdf(np.log(seconds))
     paper, fast = (stats.gamma.logpdf(1 / seconds, 1, scale=s) - np.log(seconds) for s in (10, 50))
     for priors, laws in [
         (None, [default, default]),
@@ -30,6 +33,12 @@ def test_each_time_has_the_law_that_was_asked_for():
     ]:
         expected = np.array(laws) - np.array(laws)[:, :1]
         np.testing.assert_allclose(log_prior_of_times(priors, seconds), expected, atol=1e-9)
+
+
+def test_draws_of_a_time_follow_its_law():
+    mean = planned(SMALL).design.prior.population.mean
+    log_time = -jax.jit(mean.draw, static_argnums=1)(jax.random.key(0), 5000)[1]
+    assert stats.kstest(log_time, DEFAULT.cdf).pvalue > 0.001
 
 
 def test_the_papers_priors_are_the_first_releases():
