@@ -226,6 +226,8 @@ class Runner:
         if run.easings < _EASINGS and any(m.chunks[-1].statistics.divergences.any() for m in modes):
             modes = [_with_smaller_steps(mode, _EASING) for mode in modes]
             run = run._replace(easings=run.easings + 1)
+            if run.length < 2 * CHUNK:  # so early, the draws are better counted as warm-up
+                modes = [mode._replace(chunks=[]) for mode in modes]
         iterations = run.iterations + CHUNK * run.thin
         run = run._replace(modes=modes, calls=self.engine.calls, iterations=iterations, met=False)
         return (yield from self.checked(run)) if run.at_check else run
