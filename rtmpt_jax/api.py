@@ -72,7 +72,8 @@ def fit(
 
     Args:
         model: A `Model`, a model file, or the name of a built-in model.
-        trials: A DataFrame or a file with the columns person, tree, category, rt and maybe group.
+        trials: A table, a file, or a folder or list of files, with the columns person, tree,
+            category, rt and maybe group.
         formulas: Such as ``"do ~ strength + (1 | item)"`` or ``"do+ ~ log(frequency)"``.
         contaminants: Whether some trials may be lapses or anticipations. By default they may if
             some times lie far from all their person's others.
@@ -91,7 +92,8 @@ def fit(
         r_hat: and at most this R-hat,
         max_iterations: or until each chain has made this many iterations: by default 10,000
             trajectories of HMC, or 100,000 times four Gibbs sweeps.
-        checkpoint: A file that keeps the run as it goes. The same call resumes from it.
+        checkpoint: A file that keeps the run, and stays. By default the run is kept in the user's
+            cache until it ends. Either way, the same call resumes an interrupted fit.
         device: "cpu" or "gpu". By default a single fit runs on the CPU, since four chains leave
             a GPU mostly idle.
         progress: Whether to show a progress bar.
@@ -183,6 +185,7 @@ def inspect(model: Model | PathLike, trials: Source | None = None, **options: An
             f"{len(table):,} trials of {people.sum()} people ({groups}), "
             f"{per_person.min()} to {per_person.max()} each.",
             *[f"Coefficients: {', '.join(terms)}"] * bool(terms),
+            f"The model has {'' if problem.contaminants else 'no '}contaminants.",
             *problem.trials.notes,
             *problem.remarks(None),
             f"\n{show(cells.reset_index())}",

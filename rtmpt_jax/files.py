@@ -1,27 +1,19 @@
 """Reading users' text files, and writing files so that a kill never leaves half of one."""
 
+import errno
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import platformdirs
 
 from rtmpt_jax.errors import InputError
 
 PathLike = str | os.PathLike[str]
-TABLES = (
-    "summary",
-    "means",
-    "persons",
-    "item_effects",
-    "correlations",
-    "modes",
-    "trial_stats",
-    "dropped",
-)
-"""The CSV files in a fit's folder."""
-REPORT = "report.html"
-_RESULTS = ("fit.nc", "verdict.txt", REPORT, "laws.csv", *(f"{name}.csv" for name in TABLES))
+_MOST_CACHED_BYTES = 2_000_000_000
 
 
 def checked_path(path: PathLike, most_bytes: int) -> Path:
@@ -34,22 +26,46 @@ def checked_path(path: PathLike, most_bytes: int) -> Path:
 
 
 def read_text(path: PathLike, most_bytes: int) -> str:
-    try:
-        return checked_path(path, most_bytes).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from error
+    """UTF-8, UTF-16 or Windows-1252, with any line ends."""
+    from bs4 import UnicodeDammit  # not before it is needed, so that help comes at once
+
+    data = checked_path(path, most_bytes).read_bytes()
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text[:1000]:
+        raise InputError(
+            f"{path} is not a text file. Export trials as CSV, and a model as its equations (in "
+            "multiTree, as an .eqn file)."
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A temporary file that takes the place of ``path`` once it is written whole."""
+    """A temporary file that takes the place of ``path`` once it is whole on the disk."""
     path = Path(path)
-    temporary = path.with_name(f".{os.getpid()}.{path.name}")
+    temporary = path.with_name(f".{os.getpid()}-{threading.get_native_id()}.{path.name}")
     try:
         yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
         temporary.replace(path)
+    except OSError as error:
+        remedy = (
+            "Close it in any program that has it open"
+            if isinstance(error, PermissionError)
+            else "Make room on the disk"
+        )
+        raise InputError(
+            f"Cannot write {path}: {os.strerror(error.errno or errno.EIO)}. {remedy}, and repeat "
+            "the command. What was saved before is intact."
+        ) from error
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
 
 
 def prepare_folder(folder: PathLike) -> Path:
@@ -62,15 +78,13 @@ def prepare_folder(folder: PathLike) -> Path:
     return Path(folder)
 
 
-def claim_folder(folder: PathLike, overwrite: bool, inner: Iterable[str] = ()) -> Path:
-    """`prepare_folder`, unless a file that a fit writes is there already, or in an inner folder."""
-    if overwrite:
-        return prepare_folder(folder)
-    for own in (Path(folder, name) for name in ("", *inner)):
-        if found := [name for name in _RESULTS if (own / name).exists()]:
-            more = f", or continue it with `rtmpt extend {own}`" * ("fit.nc" in found)
-            raise InputError(
-                f"{own} already holds {found[0]}. Choose another folder, or replace the earlier "
-                f"results with --overwrite (overwrite=True in Python){more}."
-            )
-    return prepare_folder(folder)
+def cache_folder(name: str) -> Path:
+    """Within the user's cache, which first loses its least recently used files if it is too big."""
+    root = platformdirs.user_cache_path("rtmpt_jax")
+    with suppress(OSError):  # another process may be pruning too
+        files = {path: path.stat() for path in root.rglob("*") if path.is_file()}
+        room = _MOST_CACHED_BYTES
+        for path in sorted(files, key=lambda p: -max(files[p].st_atime, files[p].st_mtime)):
+            if (room := room - files[path].st_size) < 0:
+                path.unlink()
+    return root / name

@@ -56,6 +56,10 @@ class Problem(Protocol):
     def naming(self) -> Naming: ...
 
     @property
+    def person_column(self) -> str:
+        """What the formulas call it."""
+
+    @property
     def explained(self) -> list[str]:
         """The columns whose probability the likelihood is."""
 
@@ -65,7 +69,10 @@ class Problem(Protocol):
         """The trials in the input's order, with these responses and with times in ms."""
 
     def predicted(self, posterior: xr.Dataset, table: pd.DataFrame) -> list[Prediction]:
-        """What the model expects at each row's covariates."""
+        """What the model expects at each row's covariates, and for its ``person`` if it has one.
+
+        The posterior includes the named parameters' ``person_effect``, along the axis ``effect``.
+        """
 
     def population(self, truth: Truth | None) -> Any:
         """The truth as `Family.draw` takes it. None stands for a prior that is firm enough."""

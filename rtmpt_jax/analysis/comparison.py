@@ -33,20 +33,23 @@ def _named(fits: tuple[Given | Mapping[str, Given], ...]) -> dict[str, Fit]:
 
 def _aligned(fits: dict[str, Fit]) -> dict[str, np.ndarray]:
     """For each fit, the order of its points in which all fits have the same trials."""
-    tables = {name: fit.trials[["person", *fit.problem.explained]] for name, fit in fits.items()}
-    first, reference = next(iter(tables.items()))
-    same_order = all(table.equals(reference) for table in tables.values())
-    if not same_order:
-        tables = {name: table.sort_values(list(table)) for name, table in tables.items()}
-    for name, table in tables.items():
-        if list(table) != list(reference):
+    first, explained = next(iter(fits)), next(iter(fits.values())).problem.explained
+    for name, fit in fits.items():
+        if fit.problem.explained != explained:
             raise InputError(
-                f"{first} explains {' and '.join(list(reference)[1:])}, but {name} explains "
-                f"{' and '.join(list(table)[1:])}. Their likelihoods cannot be compared."
+                f"{first} explains {' and '.join(explained)}, but {name} explains "
+                f"{' and '.join(fit.problem.explained)}. Their likelihoods cannot be compared."
             )
-        if not np.array_equal(table.to_numpy(), tables[first].to_numpy()):
+    # Models may label trees and categories as they like, so a trial is known by its time.
+    known_by = ["person", explained[-1]]
+    tables = {name: fit.problem.trials.table for name, fit in fits.items()}
+    if not all(table[known_by].equals(tables[first][known_by]) for table in tables.values()):
+        order = list(dict.fromkeys([*known_by, *explained[::-1]]))
+        tables = {name: table.sort_values(order) for name, table in tables.items()}
+    for name, table in tables.items():
+        if not np.array_equal(table[known_by].to_numpy(), tables[first][known_by].to_numpy()):
             raise InputError(
-                f"{first} and {name} were fitted to different trials ({len(reference):,} and "
+                f"{first} and {name} were fitted to different trials ({len(tables[first]):,} and "
                 f"{len(table):,}). Fit both to one table, with one outlier rule."
             )
     return {name: np.argsort(fits[name].problem.order)[t.index] for name, t in tables.items()}

@@ -80,7 +80,10 @@ def _table(fit: Fit, contrasts: Mapping[str, Weights], null: float) -> pd.DataFr
         priors = [part @ own["weight"].to_numpy() for part, own in parts]
     factors = [_bayes_factor(x.ravel(), p, null) for x, p in zip(draws.T, priors, strict=True)]
     labels = pd.DataFrame({"contrast": list(contrasts)})
-    return _with_direction(labels, draws, null).join(pd.DataFrame(factors))
+    marked = {*fit.problem.catalogue.rows("population")["key"][fit.summary()["mostly_prior"]]}
+    rests = [bool(marked & {*own["key"].str.removeprefix("mean ")}) for own in rows]
+    table = _with_direction(labels, draws, null).join(pd.DataFrame(factors))
+    return table.assign(mostly_prior=rests)
 
 
 def contrast(fit: Fit, weights: Weights, *, null: float = 0.0) -> pd.DataFrame:

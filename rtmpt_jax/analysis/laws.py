@@ -11,18 +11,14 @@ from rtmpt_jax.analysis.comparison import compare
 from rtmpt_jax.api import regress
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.errors import InputError
+from rtmpt_jax.folders import LAWS
 from rtmpt_jax.formulas.factors import NAME
 from rtmpt_jax.formulas.syntax import parse
 from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.tables import show
 
-FORMS = {
-    "exponential": "{x}",
-    "power": "log({x})",
-    "exponential_in_rank": "rank({sign}{x})",
-    "power_in_rank": "log(rank({sign}{x}))",
-}
+FORMS = dict(zip(LAWS, ("{x}", "log({x})", "rank({sign}{x})", "log(rank({sign}{x}))"), strict=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,5 +1,7 @@
 """The ``rtmpt`` command. It imports JAX only once a command runs, so help comes at once."""
 
+import io
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +11,9 @@ import typer
 from typer import Argument, Option
 
 import rtmpt_jax as rtmpt
+from rtmpt_jax import folders
 from rtmpt_jax.cli import options as o
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.files import REPORT, claim_folder
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -23,6 +25,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+@app.callback()
+def _print_any_label() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @contextmanager
@@ -46,9 +54,15 @@ def _model(name: str, restrict: list[str] | None) -> "rtmpt.Model":
     return as_model(name).restrict(*restrict or [])
 
 
+def _holding_a_fit(folder: Path) -> Path:
+    if not (folder / "fit.nc").is_file():
+        raise InputError(f"There is no file {folder / 'fit.nc'}.")
+    return folder
+
+
 def _finish(result: "rtmpt.Fit", folder: Path) -> None:
     result.write(folder, overwrite=True)
-    (folder / "checkpoint.nc").unlink(missing_ok=True)
+    folders.remove_checkpoints(folder)
     typer.echo(f"{result}\n\nResults are in {folder}")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
 
@@ -109,8 +123,7 @@ def fit(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Fit a tree model to trials. If it is stopped, the same command resumes it."""
-    with _plain_errors():
-        claim_folder(out, overwrite)
+    with _plain_errors(), folders.claimed(out, overwrite):
         result = rtmpt.fit(
             _model(model, restrict),
             data,
@@ -120,7 +133,7 @@ def fit(
             sampler=sampler,
             max_iterations=max_iterations,
             device=device,
-            checkpoint=out / "checkpoint.nc",
+            checkpoint=out / folders.CHECKPOINT,
             **o.tree_options(formula, deadline, timeouts, counts_only),
             **o.reading(column, unit, outliers),
         )
@@ -146,12 +159,9 @@ def regress(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Fit a shifted-Weibull regression. If it is stopped, the same command resumes it."""
-    from rtmpt_jax.analysis.laws import FORMS
-
-    with _plain_errors():
-        claim_folder(out, overwrite, FORMS if laws else ())
+    with _plain_errors(), folders.claimed(out, overwrite, folders.LAWS if laws else ()):
         options = o.reading(column, unit, outliers)
-        options["checkpoint"] = out / "checkpoint.nc"
+        options["checkpoint"] = out / folders.CHECKPOINT
         options |= {"contaminants": contaminants, "priors": o.priors(priors, prior), "seed": seed}
         options |= {"max_iterations": max_iterations, "device": device}
         if laws is None:
@@ -160,8 +170,7 @@ def regress(
 
         result = rtmpt.compare_laws(formula, data, str(laws), rank_from=rank_from, **options)
         write_laws(result, out)
-        for checkpoint in out.glob("checkpoint.nc.*"):
-            checkpoint.unlink()
+        folders.remove_checkpoints(out)
     typer.echo(f"{result}\n\nResults are in {out}")
     raise typer.Exit(0 if result.table["converged"].all() else NOT_CONVERGED)
 
@@ -174,11 +183,18 @@ def extend(
     device: o.Device = "auto",
 ) -> None:
     """Continue a fit until it converges, or to twice its ESS if it has."""
-    with _plain_errors():
-        earlier, checkpoint = rtmpt.load(folder / "fit.nc"), folder / "checkpoint.nc"
+    with _plain_errors(), folders.locked(_holding_a_fit(folder)):
+        earlier, checkpoint = rtmpt.load(folder / "fit.nc"), folder / folders.CHECKPOINT
         longer = earlier.extend(
             ess=ess, iterations=iterations, checkpoint=checkpoint, device=device
         )
+        outer = folder.resolve().parent
+        if folder.resolve().name in folders.LAWS and (outer / "laws.csv").exists():
+            from rtmpt_jax.report.laws import rewrite_comparison
+
+            with folders.locked(outer):
+                longer.write(folder, overwrite=True)
+                rewrite_comparison(outer)
         _finish(longer, folder)
 
 
@@ -197,8 +213,10 @@ def compare(folders: Annotated[list[Path], Argument(help="The folders of fits.")
 def report(folder: o.Folder) -> None:
     """Write report.html into a fit's folder: verdict, estimates, checks, plots and methods."""
     with _plain_errors():
-        result = rtmpt.load(folder)
-        path = rtmpt.write_report(result, (folder if folder.is_dir() else folder.parent) / REPORT)
+        inside = folder.parent if folder.is_file() else _holding_a_fit(folder)
+        with folders.locked(inside):
+            result = rtmpt.load(folder)
+            path = rtmpt.write_report(result, inside / folders.REPORT)
     typer.echo(f"{result.verdict().splitlines()[0]}\n\nThe report is {path}")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
 

@@ -8,12 +8,14 @@ from typer import Argument, Option
 from rtmpt_jax.errors import InputError
 
 ModelName = Annotated[str, Argument(help="An EQN or MDL file, or a built-in model's name.")]
-Data = Annotated[Path, Argument(help="A table of trials.")]
+Data = Annotated[Path, Argument(help="A table of trials, or a folder of them.")]
 Folder = Annotated[Path, Argument(help="The folder of a finished fit.")]
 Out = Annotated[Path, Option(help="The folder for the results.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in the folder.")]
 Seed = Annotated[int, Option(help="The same seed gives the same draws on the same CPU.")]
-Restrict = Annotated[list[str] | None, Option(help="Such as 'do = dn', 'g = 0.5' or 'g+ = 0'.")]
+Restrict = Annotated[
+    list[str] | None, Option(help="Such as 'do = dn', 'g = 0.5', or a file of them.")
+]
 Formulas = Annotated[list[str] | None, Option(help="Such as 'do ~ strength + (1 | item)'.")]
 Column = Annotated[list[str] | None, Option(help="ROLE=NAME, such as person=id.")]
 Unit = Annotated[str | None, Option(help="ms or s. By default the median time decides.")]
@@ -43,6 +45,8 @@ def _pairs(items: list[str] | None, form: str) -> dict[str, str]:
 
 def priors(preset: str, items: list[str] | None) -> dict[str, Any]:
     settings: dict[str, dict[str, float]] = {}
+    if "paper" in (items or []):
+        raise InputError("For the preset write --priors paper. --prior is for single settings.")
     for key, value in _pairs(items, "SETTING=NUMBER or SETTING:PARAMETER=NUMBER").items():
         setting, _, parameter = key.partition(":")
         try:

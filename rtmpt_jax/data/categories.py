@@ -1,10 +1,12 @@
 """Match the trials' trees and categories to a model's."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from rtmpt_jax.data.columns import refuse_rows
+from rtmpt_jax.data.columns import refuse_rows, spelling
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.trees.model import Model
 
@@ -13,6 +15,17 @@ def category_codes(model: Model, rows: pd.DataFrame) -> Int[np.ndarray, " trial"
     """Each trial's place among the model's categories, or -1."""
     known = pd.MultiIndex.from_tuples(model.categories)
     return known.get_indexer(pd.MultiIndex.from_frame(rows[["tree", "category"]]))
+
+
+def as_in_model(labels: pd.Series, names: Iterable[str]) -> pd.Series:
+    """Labels that differ from just one of the names by letter case or `spelling` become it."""
+    by_key: dict[str, set[str]] = {}
+    for name in names:
+        for key in (spelling(name), spelling(name).casefold()):
+            by_key.setdefault(key, set()).add(name)
+    known = {key: min(own) for key, own in by_key.items() if len(own) == 1}
+    known |= {name: name for own in by_key.values() for name in own}
+    return labels.map({x: known.get(x, known.get(x.casefold(), x)) for x in labels.unique()})
 
 
 def _counted_from_zero(labels: pd.Series) -> pd.Series:
@@ -24,7 +37,9 @@ def _unknown(model: Model, rows: pd.DataFrame) -> np.ndarray:
     return (category_codes(model, rows) < 0) & ~timed_out.to_numpy()
 
 
-def match_categories(model: Model, rows: pd.DataFrame, has_tree: bool) -> list[str]:
+def match_categories(
+    model: Model, rows: pd.DataFrame, has_tree: bool, about_time_outs: str
+) -> list[str]:
     """Rewrite ``tree`` and ``category`` as the model's labels, and return notes."""
     unknown = _unknown(model, rows)
     if model.numbered:
@@ -45,13 +60,13 @@ def match_categories(model: Model, rows: pd.DataFrame, has_tree: bool) -> list[s
         rows["tree"] + "/" + rows["category"],
         unknown,
         "The tree/category is not in the model",
-        f"The model has {known}.{counting} Correct the labels or remove those trials.",
+        f"The model has {known}.{counting} Correct the labels. {about_time_outs}",
     )
     return _check_possible(model, rows)
 
 
 def _check_possible(model: Model, rows: pd.DataFrame) -> list[str]:
-    possible = {(path.tree, path.category) for path in model.paths if path.constant > 0}
+    possible = {(path.tree, path.category) for path in model.possible_paths}
     codes = category_codes(model, rows)
     refuse_rows(
         rows["tree"] + "/" + rows["category"],

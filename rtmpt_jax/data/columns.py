@@ -1,7 +1,8 @@
 """Find the column for each role, and turn its cells into labels, numbers or times."""
 
 import re
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,11 @@ import pandas as pd
 from rtmpt_jax.errors import InputError, listing
 
 USUAL_NAMES = {"person": ("person", "subj", "subject"), "category": ("category", "cat")}
-_MISSING = ("", "na", "n/a", "nan", "#n/a", ".")
+_MISSING = ("", "na", "n/a", "nan", "#n/a", "<na>", ".", "[]", "#null!", "#div/0!", "#value!")
+_NO_NUMBER = ("none", "null", "undefined")  # as the level of a factor, each may be meant
+_ONE_IN_A_LIST = re.compile(r"\[\s*['\"]?([^,'\"\]]+)['\"]?\s*\]")
+_GROUPED = r"-?[1-9]\d{0,2}(?:[.,'\s\u00a0\u2019\u202f]\d{3})+(?:[.,]\d+)?"
 MS = 1000.0  # to a second
-SECONDS = {"ms": 1e-3, "s": 1.0}
 
 
 def column_names(roles: Iterable[str], columns: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
@@ -24,7 +27,8 @@ def column_names(roles: Iterable[str], columns: Mapping[str, str]) -> dict[str, 
 
 def find_column(table: pd.DataFrame, role: str, names: tuple[str, ...]) -> pd.Series | None:
     """The one column with one of these names: in this letter case, or else in any."""
-    headings = [str(heading).strip() for heading in table.columns]
+    headings = [unicodedata.normalize("NFC", str(heading)).strip() for heading in table.columns]
+    names = tuple(unicodedata.normalize("NFC", name) for name in names)
     found = [i for i, heading in enumerate(headings) if heading in names]
     found = found or [i for i, h in enumerate(headings) if h.lower() in map(str.lower, names)]
     if any(not table.iloc[:, i].equals(table.iloc[:, found[0]]) for i in found):
@@ -56,63 +60,99 @@ def refuse_rows(column: pd.Series, bad: pd.Series | np.ndarray, problem: str, re
         )
 
 
+def spelling(cell: object) -> str:
+    """In one Unicode form, with no '.0' after a whole number and no list around one key."""
+    label = unicodedata.normalize("NFC", str(cell)).strip()
+    if listed := _ONE_IN_A_LIST.fullmatch(label):
+        label = listed[1].strip()
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", label)
+
+
 def text(column: pd.Series) -> pd.Series:
-    """Cells as text. Whole numbers that pandas holds as floats lose their '.0'."""
-    cells = column.astype(object).map(
-        lambda cell: str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-    )
-    return cells.astype(str).str.strip().where(column.notna(), "")
+    """Each cell's `spelling`, and '' for an empty one."""
+    codes, distinct = pd.factorize(column.astype(str).where(column.notna()))
+    spelled = np.array([*map(spelling, distinct), ""], object)[codes]
+    return pd.Series(spelled, column.index).astype(str)
+
+
+def is_missing(column: pd.Series) -> pd.Series:
+    return text(column).str.lower().isin(_MISSING)
+
+
+def has_no_value(column: pd.Series) -> pd.Series:
+    """For columns in which a word like 'None' cannot be meant."""
+    return text(column).str.lower().isin(_MISSING + _NO_NUMBER)
 
 
 def labels(column: pd.Series, role: str) -> pd.Series:
     cells = text(column)
-    refuse_rows(column, cells == "", f"The {role} is missing", "Fill in or remove them.")
+    refuse_rows(cells, cells == "", f"The {role} is missing", "Fill it in.")
     return cells
 
 
 def refuse_respelling(cells: pd.Series, role: str) -> None:
-    spelling = cells.groupby(cells.str.casefold().to_numpy()).transform("first")
-    refuse_rows(
-        cells,
-        cells != spelling,
-        f"The {role} differs from an earlier one only by letter case",
-        "Spell each in one way.",
-    )
+    first = cells.groupby(cells.str.casefold().to_numpy()).transform("first")
+    if (differs := (cells != first).to_numpy()).any():
+        refuse_rows(
+            cells,
+            differs,
+            f"The {role} differs from an earlier one, such as '{first[differs].iloc[0]}', only by "
+            "letter case",
+            "If they are the same, spell them in one way. If not, make them differ by more.",
+        )
 
 
 def covariate(column: pd.Series, name: str) -> pd.Series:
     """Numbers with NaN for empty cells, or else the levels of a factor with '' for them."""
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
         return column.astype(float)
-    cells = text(column)
-    empty, values = cells.str.lower().isin(_MISSING), numbers(cells)
-    if isinstance(column.dtype, pd.CategoricalDtype) or 2 * values.count() <= (~empty).sum():
-        refuse_respelling(cells.mask(empty, ""), name)
-        return cells.mask(empty, "")
+    cells, empty, values = text(column), has_no_value(column), numbers(column)
+    like_numbers = values.notna() | cells.str.fullmatch(_GROUPED)
+    if isinstance(column.dtype, pd.CategoricalDtype) or 2 * like_numbers.sum() <= (~empty).sum():
+        cells = cells.mask(is_missing(column), "")
+        refuse_respelling(cells, name)
+        return cells
+    refuse_grouped_digits(cells[~empty], f"The covariate {name}", any_unit=False)
     refuse_rows(
         column,
         values.isna() & ~empty,
         f"The covariate {name} is mostly numbers, but not",
         "Correct or empty those cells. For a factor, give every level a name with a letter.",
     )
-    _refuse_grouped_digits(cells[~empty], f"The covariate {name}")
     return values
 
 
-def _refuse_grouped_digits(cells: pd.Series, what: str) -> None:
-    """Beside 612 and 845, or beside 612.5, '1,200' is not a decimal."""
-    grouped = cells.str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}")
-    whole = (
-        cells.str.fullmatch(r"\d{3}").any() and cells[~grouped].str.fullmatch(r"-?\d{1,3}").all()
+def declared_levels(column: pd.Series) -> tuple[str, ...]:
+    """The order of a Categorical's levels, if it is not the natural one."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return ()
+    levels = list(dict.fromkeys(map(spelling, column.cat.categories)))
+    return tuple(levels) if levels != natural_order(levels) else ()
+
+
+def refuse_grouped_digits(cells: pd.Series, what: str, any_unit: bool) -> None:
+    """'1,200' is a decimal only if other cells show so, or if seconds would do as well as ms."""
+    grouped = cells.str.fullmatch(_GROUPED)
+    if not grouped.any():
+        return
+    others = cells[~grouped]
+    whole = others.str.fullmatch(r"\d{3}").any() and others.str.fullmatch(r"-?\d{1,3}").all()
+    comma, point = (cells.str.contains(mark, regex=False) for mark in ",.")
+    lone_comma = comma.any() and not comma[~grouped].any() and not any_unit
+    doubtful = whole or lone_comma or (comma.any() and point.any())
+    refuse_rows(
+        cells,
+        grouped & (doubtful | numbers(cells).isna()),
+        f"{what} seems to have a thousands separator",
+        "Save the numbers without one, and decimals with a point.",
     )
-    if whole or all(cells.str.contains(mark, regex=False).any() for mark in ".,"):
-        problem = f"{what} seems to have a thousands separator"
-        refuse_rows(cells, grouped, problem, "Save the numbers without one.")
 
 
-def natural_order(names: Iterable[str]) -> list[str]:
-    """The distinct labels, with s2 before s10, whatever the order of the rows."""
+def natural_order(names: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
+    """The distinct labels, with s2 before s10 unless ``declared`` otherwise."""
     distinct = set(names)
+    if declared:
+        return [name for name in declared if name in distinct]
     if all(re.fullmatch(r"-?\d*\.?\d+", name) for name in distinct):
         return sorted(distinct, key=lambda name: (float(name), name))
 
@@ -126,30 +166,6 @@ def numbers(column: pd.Series) -> pd.Series:
     """Cells as floats, with a decimal point or comma, and NaN for anything else."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float)
-    cells = column.astype(str).str.strip().str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    cells = column.astype(str).str.strip().str.replace(r"^\[([^,]*)\]$", r"\1", regex=True)
+    cells = cells.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
     return cells.where(pd.to_numeric(cells, errors="coerce").notna()).astype(float)
-
-
-def seconds(column: pd.Series, unit: str | None) -> tuple[pd.Series, str]:
-    """Response times in seconds, and the unit that the column was taken to be in."""
-    values = numbers(column)
-    refuse_rows(
-        column,
-        ~np.isfinite(values) | (values <= 0),
-        "The response time is missing, not a number or not positive",
-        "Correct or remove those trials. If they are time-outs, give the deadline.",
-    )
-    if unit is None:
-        median = values.median()
-        if 20 <= median <= 100 or not 0.02 < median < 1e5:
-            raise InputError(
-                f"The median response time is {median:g}, which leaves its unit in doubt. Give "
-                "--unit ms or --unit s (unit= in Python)."
-            )
-        unit = "s" if median < 20 else "ms"
-    if unit not in SECONDS:
-        raise InputError(f"The unit must be 'ms' or 's', not '{unit}'.")
-    if not pd.api.types.is_numeric_dtype(column):
-        _refuse_grouped_digits(column.astype(str), "The response time")
-    # Nanoseconds: the same times in either unit must give the same floats, and so the same draws.
-    return (values * SECONDS[unit]).round(9).clip(lower=1e-9), unit

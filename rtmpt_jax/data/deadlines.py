@@ -5,14 +5,24 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from rtmpt_jax.data.columns import numbers, refuse_rows
+from rtmpt_jax.data.columns import has_no_value, numbers, refuse_rows
+from rtmpt_jax.data.times import in_piles
 from rtmpt_jax.errors import InputError
 
 _IMPLAUSIBLE = 20  # deadline over slowest response; beyond this its unit must be wrong
+_LEAST_STAMPS = 3  # fewer times at the deadline do not show that time-outs were recorded
 
 
-def timed_out(rt: pd.Series, deadline: pd.Series, has_category: np.ndarray) -> np.ndarray:
-    """Trials with no known category, and with no time or one that is not before the deadline."""
+ADVICE = (
+    "If these are time-outs, keep them, and give the deadline in the unit of the times with "
+    "--deadline (deadline= in Python)."
+)
+
+
+def timed_out(
+    rt: pd.Series, deadline: pd.Series, has_category: np.ndarray, timeouts: str | None
+) -> np.ndarray:
+    """Trials with no time, with no category and no time before the deadline, or stamped with it."""
     limit, time = numbers(deadline).to_numpy(), numbers(rt).to_numpy()
     refuse_rows(
         deadline, ~(np.isfinite(limit) & (limit > 0)), "The deadline is not a time", "Correct it."
@@ -28,7 +38,11 @@ def timed_out(rt: pd.Series, deadline: pd.Series, has_category: np.ndarray) -> n
         raise InputError(
             "No response comes anywhere near the deadline. Give it in the unit of the times."
         )
-    return ~has_category & ~((time > 0) & (time < limit))
+    unanswered = has_no_value(rt).to_numpy() | (time <= 0) | (~has_category & ~(time < limit))
+    stamped = time == limit
+    if timeouts == "unrecorded" or (unanswered.any() and not in_piles(numbers(rt))[stamped].any()):
+        return unanswered  # then a time may equal the deadline by rounding
+    return unanswered | (stamped & (timeouts == "recorded" or stamped.sum() >= _LEAST_STAMPS))
 
 
 def check_options(deadline: float | str | None, timeouts: str | None) -> None:
@@ -43,8 +57,8 @@ def check_options(deadline: float | str | None, timeouts: str | None) -> None:
 def note(count: int, trials: int, timeouts: str | None) -> str:
     if timeouts is None and not count:
         raise InputError(
-            "There is a deadline, but no row is a time-out (no category, and no time before the "
-            "deadline). If such trials were left out, give --timeouts unrecorded (timeouts= in "
+            "There is a deadline, but no row is a time-out (with no time before the deadline)."
+            " If such trials were left out, give --timeouts unrecorded (timeouts= in "
             "Python). If there were none, give --timeouts recorded."
         )
     if timeouts != "unrecorded":

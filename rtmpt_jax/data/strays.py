@@ -17,12 +17,12 @@ from scipy.stats import binom
 
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.data.trials import Trials
-from rtmpt_jax.errors import listing
+from rtmpt_jax.errors import InputError, listing
 
 OPENING = "The fit allows for lapses and anticipations"
 FAR = 20  # times the person's median is a stray, however few their trials
 _DEEPEST = 0.15  # the share of a person's trials that may lie beyond a gap, or else two
-_NARROWEST = 0.25  # gap, over the person's spread; smaller ones may come from a coarse clock
+_NARROWEST = 0.25  # gap, over the person's spread; smaller ones do no harm
 _INNER_GAPS = 60  # at least this many, over all people, set a scale
 _CAPPED_AT = 0.9  # their quantile, which leaves that share of an exponential's mean
 _LEAST_EXCESS = 2.0  # of a gap, in scales
@@ -38,7 +38,7 @@ def _excesses(values: pd.Series, person: pd.Series, inward: int) -> tuple[pd.Ser
     """
     by_person = values.groupby(person)
     k, count = by_person.cumcount() + 1, by_person.transform("size")
-    spread = by_person.transform("median") - by_person.transform("quantile", 0.1)
+    spread = by_person.transform("median") - by_person.transform("quantile", 0.1, "higher")
     gap = (-by_person.diff(-1) / spread).where((spread > 0) & (k < count / 2))
     wide = (gap > _NARROWEST) & (k <= np.maximum(2, _DEEPEST * count))
     least_ranks, scales = np.ceil(_INNER_GAPS / person.nunique()), {}
@@ -59,10 +59,20 @@ def _beyond_gaps(values: pd.Series, person: pd.Series, inward: int, surprise: fl
     return k <= k.where(excess >= bar, 0).groupby(person).transform("max")
 
 
+def _between_ticks(rt: pd.Series, person: pd.Series) -> pd.Series:
+    """Spread sorted times over the tick of their person's clock, always in the same way."""
+    steps = rt.groupby(person).diff()
+    tick = steps.where(steps > 0).groupby(person).transform("min").fillna(0)
+    is_coarse = (steps == 0).groupby(person).transform("any")
+    return rt + is_coarse * tick * np.random.default_rng(0).uniform(-0.5, 0.5, len(rt))
+
+
 def strays(trials: pd.DataFrame, edge: bool) -> Bool[np.ndarray, " trial"]:
     """``edge`` says that the family's times begin at a sharp edge, which one trial can move."""
-    answered = trials[trials["rt"] < np.inf].sort_values("rt")
-    rt, person = answered["rt"], pd.Series(pd.factorize(answered["person"])[0], answered.index)
+    answered = trials[trials["rt"] < np.inf].sort_values(["rt", "person"])
+    person = pd.Series(pd.factorize(answered["person"])[0], answered.index)
+    rt = _between_ticks(answered["rt"], person).sort_values()
+    person = person[rt.index]
     by_person = rt.groupby(person)
     far = rt > FAR * by_person.transform("median")
     fast = _beyond_gaps(rt, person, 1, _SURPRISE_AT_AN_EDGE if edge else _SURPRISE)
@@ -71,8 +81,12 @@ def strays(trials: pd.DataFrame, edge: bool) -> Bool[np.ndarray, " trial"]:
     return (far | fast | slow).reindex(trials.index, fill_value=False).to_numpy()
 
 
-def screened(trials: Trials, edge: bool = False) -> tuple[Trials, bool]:
-    """Whether the trials call for contaminants. If so, they get a note that says why."""
+def screened(trials: Trials, choice: bool | None, edge: bool = False) -> tuple[Trials, bool]:
+    """Whether the model gets contaminants. If the trials decide so, they get a note on why."""
+    if choice not in (None, True, False):
+        raise InputError(f"contaminants must be True, False or None, not {choice!r}.")
+    if choice is not None:
+        return trials, bool(choice)
     found = trials.table[strays(trials.table, edge)]
     if found.empty:
         return trials, False

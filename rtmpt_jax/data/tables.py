@@ -1,107 +1,129 @@
-"""Read a table of trials as people save it, keeping every cell as the text that was typed."""
+"""One table, from a file, a workbook's sheets, several files, or a table in memory."""
 
-import csv
-import io
-import re
+import os
 import zipfile
 from collections.abc import Collection
-from typing import TypeAlias
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
+import pyarrow
+import pyarrow.parquet
 
+from rtmpt_jax.data.delimited import require_few, table_of, text_rows
 from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.files import PathLike, checked_path, read_text
+from rtmpt_jax.files import checked_path, read_text
 
 MAX_BYTES = 500_000_000
-MAX_TRIALS = 2_000_000
-_HEADER_SEARCH = 30  # rows
 _FOREIGN = (".xls", ".ods", ".numbers", ".sav", ".dta", ".rds", ".rda", ".rdata", ".mat")
+_IN_FOLDERS = (".csv", ".tsv", ".txt", ".dat", ".iqdat", ".xlsx", ".xlsm", ".parquet")
 
-Source: TypeAlias = pd.DataFrame | PathLike
-Expected: TypeAlias = Collection[str] | None
-"""Lower-case names of which the header has two. With None, it is the first row with two cells."""
-
-
-def _is_header(cells: list[str], expected: Expected) -> bool:
-    if expected is None:
-        return len(cells) > 1
-    return len({cell.strip().lower() for cell in cells} & set(expected)) >= 2
+Source: TypeAlias = Any
+"""A file, a folder, a list of files, or anything that pandas or Arrow can take as a table."""
 
 
-def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
-    """Each record's line number and cells."""
-    if separator == " ":
-        text = re.sub(r"(?m) +$", "", text.replace("\t", " "))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        return [(reader.line_num, cells) for cells in reader]
-    except csv.Error as error:
-        raise InputError(f"Cannot read line {reader.line_num}: {error}.") from error
+class Table(NamedTuple):
+    cells: pd.DataFrame
+    """Indexed by what its owner calls its rows: a file's row numbers or a frame's index."""
+    notes: list[str]
+    origin: pd.Series | None = None
+    """Each row's file or sheet, if there are several."""
 
 
-def _text_rows(text: str, expected: Expected) -> list[tuple[int, list[str]]]:
-    """Split by the separator under which one of the first lines is a header."""
-    if text.count("\n") > 2 * MAX_TRIALS:
-        raise InputError(f"The table has more than the limit of {MAX_TRIALS:,} trials.")
-    start = "\n".join(text.split("\n", _HEADER_SEARCH)[:_HEADER_SEARCH])
-    for separator in ",;\t| ":
-        if any(_is_header(cells, expected) for _, cells in _split(start, separator)):
-            return _split(text, separator)
-    return _split(text if expected is None else start, ",")
+def _joined(parts: dict[str, Table], kind: str) -> Table:
+    notes = list(dict.fromkeys(note for part in parts.values() for note in part.notes))
+    if len(parts) == 1:
+        return next(iter(parts.values()))._replace(notes=notes)
+    require_few(sum(len(part.cells) for part in parts.values()))
+    frames = {name: part.cells.loc[:, part.cells.columns != ""] for name, part in parts.items()}
+    if twice := [name for name, frame in frames.items() if frame.columns.has_duplicates]:
+        raise InputError(f"Two columns of {twice[0]} have one name. Rename one.")
+    cells = pd.concat(frames)
+    origin = cells.index.get_level_values(0)
+    copied = (cells.duplicated() & ~cells.assign(_origin=origin).duplicated()).groupby(origin)
+    if copies := [name for name, own in copied if len(own) >= 10 and own.mean() > 0.5]:
+        raise InputError(f"{copies[0]} repeats the rows of other {kind}. Keep only one of them.")
+    cells.index = pd.Index([f"{row} of {name}" for name, row in cells.index])
+    note = f"{len(parts):,} {kind} were read as one table: {listing(parts, 4)}."
+    return Table(cells, [note, *notes], pd.Series(origin, cells.index))
 
 
-def _frame(rows: list[tuple[int, list[str]]], expected: Expected) -> pd.DataFrame:
-    rows = [(number, [cell.strip() for cell in cells]) for number, cells in rows]
-    rows = [(number, cells) for number, cells in rows if any(cells)]
-    headers = [i for i, (_, c) in enumerate(rows[:_HEADER_SEARCH]) if _is_header(c, expected)]
-    if expected is None:
-        headers = headers[:1] or [0] * bool(rows)
-    if not headers:
-        found = f" The first row is: {', '.join(rows[0][1])[:200]}." if rows else ""
-        raise InputError(
-            f"Found no header row with columns like {listing(sorted(expected or ['tree']))}."
-            f"{found} "
-            "Name other columns with --column ROLE=NAME (columns={ROLE: NAME} in Python)."
-        )
-    (_, header), *body = rows[headers[-1] if headers[-1] == headers[0] + 1 else headers[0] :]
-    first_cells = {cells[0] for _, cells in body}
-    if all(len(cells) == len(header) + 1 for _, cells in body) and len(first_cells) == len(body):
-        header = ["", *header]  # R's write.table gives its row names no heading
-    for number, cells in body:
-        if any(cells[len(header) :]) or any(header[len(cells) :]):
-            raise InputError(
-                f"Row {number} has {len(cells)} cells but the header has {len(header)}. Look for "
-                "a missing cell, a note, or a separator inside a label or number (quote those)."
-            )
-    return pd.DataFrame(
-        [(cells + [""] * len(header))[: len(header)] for _, cells in body],
-        columns=header,
-        index=[number for number, _ in body],
-        dtype=object,
-    )
-
-
-def read_table(source: Source, expected: Expected) -> pd.DataFrame:
-    """A table indexed by what its owner calls its rows: a file's row numbers or a frame's index."""
-    if isinstance(source, pd.DataFrame):
-        table = source
-    else:
-        path = checked_path(source, MAX_BYTES)
-        if path.suffix.lower() in _FOREIGN:
-            raise InputError(f"Cannot read {path.suffix} files. Save it as CSV, .xlsx or Parquet.")
-        try:
-            if path.suffix.lower() == ".parquet":
-                table = pd.read_parquet(path)
-            elif path.suffix.lower() in (".xlsx", ".xlsm"):
-                sheet = pd.read_excel(path, header=None, dtype=str, keep_default_na=False)
-                table = _frame(list(enumerate(sheet.fillna("").to_numpy().tolist(), 1)), expected)
-            else:
-                table = _frame(_text_rows(read_text(path, MAX_BYTES), expected), expected)
-        except (ValueError, OSError, KeyError, zipfile.BadZipFile) as error:
-            raise InputError(f"Cannot read {path}. {error}") from error
-    table = table.dropna(how="all")
-    if table.empty:
-        raise InputError("The table has no trials.")
-    if len(table) > MAX_TRIALS:
-        raise InputError(f"The table has more than the limit of {MAX_TRIALS:,} trials.")
+def _workbook(path: Path, expected: Collection[str]) -> Table:
+    """The sheets that have the same header as the one with most ``expected`` names."""
+    sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False)
+    tables = {
+        name: Table(*table_of(enumerate(sheet.fillna("").to_numpy().tolist(), 1), expected))
+        for name, sheet in sheets.items()
+    }
+    headers = {n: {heading.lower() for heading in t.cells} & {*expected} for n, t in tables.items()}
+    best = max(headers.values(), key=len)
+    alike = [name for name in tables if headers[name] == best][: None if best else 1]
+    table = _joined({name: tables[name] for name in alike}, "sheets")
+    if others := [name for name in tables if name not in alike and len(tables[name].cells)]:
+        table.notes.append(f"The sheets {listing(others)} have other columns, and were not read.")
     return table
+
+
+def _file(path: Path, expected: Collection[str]) -> Table:
+    suffix = checked_path(path, MAX_BYTES).suffix.lower()
+    if suffix in _FOREIGN:
+        raise InputError(f"Cannot read {suffix} files. Save it as CSV, .xlsx or Parquet.")
+    try:
+        if suffix == ".parquet":
+            require_few(pyarrow.parquet.read_metadata(path).num_rows)
+            return Table(pd.read_parquet(path), [])
+        if suffix in (".xlsx", ".xlsm"):
+            return _workbook(path, expected)
+        return Table(*table_of(text_rows(read_text(path, MAX_BYTES), expected), expected))
+    except InputError as error:
+        raise InputError(f"Cannot read {path}. {error}") from None
+    except (ValueError, OSError, KeyError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"Cannot read {path}. It is damaged, locked, or not the kind of file that its name "
+            "says. Save it again."
+        ) from error
+
+
+def _files(paths: list[Path], expected: Collection[str]) -> Table:
+    if sum(checked_path(path, MAX_BYTES).stat().st_size for path in paths) > MAX_BYTES:
+        raise InputError(f"The files are larger than the limit of {MAX_BYTES / 1e6:g} MB.")
+    stems = [path.stem for path in paths]
+    names = stems if len(set(stems)) == len(stems) else list(map(str, paths))
+    parts = {name: _file(path, expected) for name, path in zip(names, paths, strict=True)}
+    for path, name in zip(paths, names, strict=True) if len(paths) > 1 else ():
+        if not {str(heading).lower() for heading in parts[name].cells} & {*expected}:
+            raise InputError(f"{path} has none of the trials' columns. Move it elsewhere.")
+    return _joined(parts, "files")
+
+
+def _in_memory(source: Any) -> pd.DataFrame:
+    try:
+        if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.DataFrame):
+            return pyarrow.table(source).to_pandas()
+        return pd.DataFrame(source)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            "The trials must be a table with columns of one length, a file, a folder or a list of "
+            f"files, not {type(source).__name__}."
+        ) from error
+
+
+def read_table(source: Source, expected: Collection[str]) -> Table:
+    """``expected`` are lower-case names by which a header can be found."""
+    is_path = (str, os.PathLike)
+    if isinstance(source, is_path) and Path(source).is_dir():
+        inside = [path for path in sorted(Path(source).iterdir()) if path.name[0] not in ".~"]
+        source = [path for path in inside if path.suffix.lower() in _IN_FOLDERS]
+        if not source:
+            raise InputError(f"The folder has no file that ends in {listing(_IN_FOLDERS)}.")
+    paths = [source] if isinstance(source, is_path) else source
+    if isinstance(paths, list | tuple) and paths and all(isinstance(p, is_path) for p in paths):
+        table = _files([Path(path) for path in paths], expected)
+    else:
+        table = Table(_in_memory(source), [])
+    require_few(len(table.cells))
+    filled = table.cells.notna().any(axis=1).to_numpy()
+    if not filled.any():
+        raise InputError("The table has no trials.")
+    origin = None if table.origin is None else table.origin[filled]
+    return Table(table.cells[filled], table.notes, origin)

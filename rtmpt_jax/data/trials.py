@@ -1,6 +1,7 @@
 """Checked trials."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +18,8 @@ def level_codes(column: pd.Series) -> Int[np.ndarray, " trial"]:
 
 
 def in_ms(table: pd.DataFrame) -> pd.DataFrame:
-    """Every table that users get has its times in ms."""
+    """Every table that users get has its times in ms, and none for a time-out."""
+    table = table.replace({"rt": {np.inf: np.nan}})
     return table.assign(**{n: (MS * table[n]).round(6) for n in ("rt", "deadline") if n in table})
 
 
@@ -34,6 +36,8 @@ class Trials:
     """What was assumed or left out in reading."""
     outliers: str | None = None
     """The rule that dropped trials."""
+    declared: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The levels of each factor that came with an order of its own."""
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -44,6 +48,15 @@ class Trials:
     def dropped(self) -> pd.DataFrame:
         """The trials that the outlier rule left out."""
         return self.rows[self.rows["dropped"]].drop(columns="dropped").reset_index(drop=True)
+
+    @property
+    def design(self) -> pd.DataFrame:
+        """The fitted trials as a table that would be read in the same way again."""
+        ordered = {
+            name: pd.Categorical.from_codes(pd.Index(own).get_indexer(self.table[name]), list(own))
+            for name, own in self.declared.items()
+        }
+        return self.table.drop(columns="row").assign(**ordered)
 
     def levels(self, column: str) -> list[str]:
         return natural_order(self.table[column].unique())

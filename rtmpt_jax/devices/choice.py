@@ -5,7 +5,8 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import jax
 import psutil
@@ -66,7 +67,22 @@ def unused_gpu() -> str:
 
 def device_bytes(device: jax.Device) -> int:
     stats = device.memory_stats()
-    return stats["bytes_limit"] if stats else psutil.virtual_memory().total
+    return stats["bytes_limit"] if stats else host_bytes()
+
+
+def host_bytes(root: Path = Path("/")) -> int:
+    """The machine's memory, or less if a job's or a container's control group allows less."""
+    limits, listed = [psutil.virtual_memory().total], root / "proc/self/cgroup"
+    for line in listed.read_text().splitlines() if listed.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        file = "memory.limit_in_bytes" if controllers else "memory.max"
+        for level in (group, *group.parents):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                limits.append(
+                    int((root / "sys/fs/cgroup" / controllers / level / file).read_text())
+                )
+    return min(limits)
 
 
 @contextmanager

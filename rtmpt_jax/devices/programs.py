@@ -1,21 +1,44 @@
 """Compile a step once for each device and each shape of its arguments."""
 
 import threading
+from collections import OrderedDict
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
 
 from rtmpt_jax.devices.calls import Step
+from rtmpt_jax.files import cache_folder
 from rtmpt_kernels.fusion import CPU_OPTIONS, traced_for
 
-_compiled: dict[Hashable, jax.stages.Compiled] = {}
-_locks: dict[Hashable, threading.Lock] = {}
+_MOST_PROGRAMS = 120  # a fit has about 16, and each holds about 8 MB and 200 memory maps
+_COMPILED = "compiled"
+_RAISE = "jax_raise_persistent_cache_errors"
+
+
+@dataclass
+class _Slot:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    program: jax.stages.Compiled | None = None
+
+
+_slots: OrderedDict[Hashable, _Slot] = OrderedDict()
+_slots_lock = threading.Lock()
+
+
+def _slot(name: Hashable) -> _Slot:
+    """The least recently used one makes room."""
+    with _slots_lock:
+        _slots[name] = slot = _slots.pop(name, None) or _Slot()
+        if len(_slots) > _MOST_PROGRAMS:
+            _slots.popitem(last=False)
+    return slot
 
 
 @contextmanager
@@ -36,12 +59,30 @@ def disk_cache() -> Iterator[None]:
         yield
         return
     compilation_cache.reset_cache()
-    jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("rtmpt_jax"))
+    raised = jax.config.values[_RAISE]
+    jax.config.update("jax_compilation_cache_dir", str(cache_folder(_COMPILED)))
+    jax.config.update(_RAISE, True)
     try:
         yield
     finally:
         jax.config.update("jax_compilation_cache_dir", None)
+        jax.config.update(_RAISE, raised)
         compilation_cache.reset_cache()
+
+
+def _compile(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    """JAX never replaces an entry of its disk cache that was cut short, so ours is emptied."""
+    try:
+        return lowered.compile()
+    except Exception as error:
+        folder = jax.config.values["jax_compilation_cache_dir"]
+        if folder != str(cache_folder(_COMPILED)) or "RESOURCE_EXHAUSTED" in str(error):
+            raise
+    for entry in Path(folder).glob("*"):
+        with suppress(OSError):
+            entry.unlink()
+    jax.config.update(_RAISE, False)  # a cache that cannot be written is no reason to stop
+    return lowered.compile()
 
 
 def _dtype(leaf: Any) -> np.dtype:
@@ -68,17 +109,17 @@ class Programs:
         self, step: Step, static: Hashable, *arguments: Any, in_place: bool = False
     ) -> jax.stages.Compiled:
         """With ``in_place`` the result takes over the memory of the first argument."""
-        name = signature(step, static, arguments), self.device
-        with _locks.setdefault(name, threading.Lock()), precision():
-            if name not in _compiled:
+        slot = _slot((signature(step, static, arguments), self.device))
+        with slot.lock, precision():
+            if slot.program is None:
                 jitted = jax.jit(
                     partial(step, static),
                     donate_argnums=[0] if in_place else [],
                     compiler_options=CPU_OPTIONS if self.device.platform == "cpu" else None,
                 )
                 with jax.default_device(self.device), traced_for(self.device.platform):
-                    _compiled[name] = jitted.lower(*arguments).compile()
-        return _compiled[name]
+                    slot.program = _compile(jitted.lower(*arguments))
+            return slot.program
 
     def prepare(self, step: Step, static: Hashable, *arguments: Any) -> None:
         """Compile in the background, while the device works."""

@@ -10,8 +10,8 @@ from jaxtyping import Float
 
 from rtmpt_jax.data.columns import natural_order, refuse_rows
 from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.formulas.factors import Factor
-from rtmpt_jax.formulas.syntax import Terms
+from rtmpt_jax.formulas.factors import Declared, Factor
+from rtmpt_jax.formulas.syntax import Formula, Terms
 
 MAX_COLUMNS = 100
 INTERCEPT = "Intercept"
@@ -29,18 +29,33 @@ def _refuse_missing(table: pd.DataFrame, names: list[str]) -> None:
         refuse_rows(table[name], missing, f"The covariate {name} is missing", "Fill it in.")
 
 
+def require_few_columns(formula: Formula, rows: pd.DataFrame) -> None:
+    """Before any matrix is made. A factor's first level is its reference."""
+    size = {
+        f: max(1, len({*f.values(rows, rows)} - {"", "nan"}) - 1) if f.is_categorical(rows) else 1
+        for f in formula.factors
+    }
+    for terms in (formula.fixed, *(part.terms for part in (*formula.person, *formula.item))):
+        sizes = [math.prod(size[factor] for factor in term) for term in terms]
+        if sum(sizes) > MAX_COLUMNS:
+            raise InputError(
+                f"The term {_name(*terms[int(np.argmax(sizes))])} takes the formula past the limit "
+                f"of {MAX_COLUMNS} coefficients. For many levels use a random term, (1 | item)."
+            )
+
+
 class Columns:
     """Some terms, with the levels, ranks and scales that they have in the ``fitted`` rows.
 
     Tables are indexed by what users call their rows, so that errors can name them.
     """
 
-    def __init__(self, terms: Terms, fitted: pd.DataFrame) -> None:
+    def __init__(self, terms: Terms, fitted: pd.DataFrame, declared: Declared) -> None:
         self._fitted = fitted
         self._factors = list(dict.fromkeys(factor for term in terms for factor in term))
         _refuse_missing(fitted, [name for factor in self._factors for name in factor.variables])
         self._levels = {
-            factor: natural_order(factor.values(fitted, fitted))
+            factor: natural_order(factor.values(fitted, fitted), factor.declared(declared))
             for factor in self._factors
             if factor.is_categorical(fitted)
         }
@@ -50,12 +65,6 @@ class Columns:
                     f"The design cannot identify the term {_name(factor)}: it is '{levels[0]}' "
                     "on every trial that it applies to."
                 )
-        sizes = [math.prod(len(self._levels.get(f, [0])) for f in term) for term in terms]
-        if max(sizes) > MAX_COLUMNS or len(terms) > MAX_COLUMNS:
-            raise InputError(
-                f"The term {_name(*terms[int(np.argmax(sizes))])} takes the formula past the limit "
-                f"of {MAX_COLUMNS} coefficients. For many levels use a random term, (1 | item)."
-            )
         # Formulaic sees only names that are made here.
         codes = [":".join(f"f{self._factors.index(f)}" for f in term) or "1" for term in terms]
         coded = formulaic.model_matrix(" + ".join(["0", *codes]), self._frame(fitted), context={})

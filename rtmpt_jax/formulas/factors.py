@@ -3,7 +3,7 @@
 import ast
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -33,6 +33,10 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 NAME = re.compile(r"`([^`]+)`|(?<![\w.])([^\W\d][\w.]*)(?![\w.]|\s*\()")
 """A column's name: in backticks, or a word that is not a function's."""
+
+
+Declared = Mapping[str, Sequence[str]]
+"""The levels of the factors that came with an order of their own."""
 
 
 def level_label(value: object) -> str:
@@ -91,6 +95,9 @@ class Factor:
         if isinstance(self._tree, ast.Name):
             return not pd.api.types.is_numeric_dtype(fitted[self.variables[0]])
         return self._is_call(self._tree, "factor")
+
+    def declared(self, orders: Declared) -> Sequence[str]:
+        return orders.get(self.variables[0], ())
 
     def values(self, table: pd.DataFrame, fitted: pd.DataFrame) -> np.ndarray:
         """Labels or numbers for each row of ``table``. Ranks and scales are those of ``fitted``."""

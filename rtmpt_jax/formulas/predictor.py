@@ -13,7 +13,7 @@ from rtmpt_jax.errors import InputError
 from rtmpt_jax.formulas import basis
 from rtmpt_jax.formulas.basis import Matrix, Transform
 from rtmpt_jax.formulas.columns import Columns
-from rtmpt_jax.formulas.factors import level_label
+from rtmpt_jax.formulas.factors import Declared, level_label
 from rtmpt_jax.formulas.syntax import Formula, Random
 
 _FEW_VALUES = 8  # a covariate with more is reported at three quantiles
@@ -38,11 +38,11 @@ class Varying(NamedTuple):
 
 
 def _varying(
-    formula: Formula, brackets: tuple[Random, ...], by: str, rows: pd.DataFrame
+    formula: Formula, brackets: tuple[Random, ...], by: str, rows: pd.DataFrame, declared: Declared
 ) -> Varying:
     parts, transforms, blocks, is_location = [], [np.empty((0, 0))], [], []
     for terms, correlated in brackets:
-        part = Columns(terms, rows)
+        part = Columns(terms, rows, declared)
         basis.require_identified(part.fitted, part.terms, formula.text)
         first = basis.locations(part.fitted, part.terms)
         located = first.sum(axis=1) > 0
@@ -62,6 +62,11 @@ def _varying(
         blocks += [len(part.terms)] if correlated else [1] * len(part.terms)
         parts.append(part)
     varying = Varying(parts, block_diag(*transforms), tuple(blocks), np.array(is_location, bool))
+    if twice := {name for name in varying.names if varying.names.count(name) > 1}:
+        raise InputError(
+            f"In '{formula.text}' two brackets give each {by} the term {min(twice)}. Put all terms "
+            f"in one bracket, as in (1 + x | {by}), or start the second with 0 +."
+        )
     basis.require_identified(varying.at(rows), varying.names, formula.text)
     return varying
 
@@ -69,14 +74,16 @@ def _varying(
 class Predictor:
     """The fixed, person and item columns of a formula, each with its basis."""
 
-    def __init__(self, formula: Formula, rows: pd.DataFrame, *, people_first: bool) -> None:
+    def __init__(
+        self, formula: Formula, rows: pd.DataFrame, declared: Declared, *, people_first: bool
+    ) -> None:
         """With ``people_first`` the fixed basis opens with the people's, else with a constant."""
-        self.formula, self.rows = formula, rows
-        self.fixed = Columns(formula.fixed, rows)
+        self.formula, self.rows, self._declared = formula, rows, declared
+        self.fixed = Columns(formula.fixed, rows, declared)
         matrix, terms = self.fixed.fitted, self.fixed.terms
         basis.require_identified(matrix, terms, formula.text)
-        self.person = _varying(formula, formula.person, "person", rows)
-        self.item = _varying(formula, formula.item, "item", rows)
+        self.person = _varying(formula, formula.person, "person", rows, declared)
+        self.item = _varying(formula, formula.item, "item", rows, declared)
         first = basis.within(matrix, np.ones((len(rows), 1)))
         if first is None:
             raise InputError(
@@ -151,7 +158,8 @@ class Predictor:
 
         def place(column: pd.Series) -> pd.Series:
             numeric = pd.api.types.is_numeric_dtype(column)
-            return column if numeric else column.map(natural_order(column).index)
+            declared = self._declared.get(str(column.name), ())
+            return column if numeric else column.map(natural_order(column, declared).index)
 
         cells = cells[variables].sort_values(variables, key=place)
         labels = [

@@ -1,5 +1,7 @@
 """Read a formula such as ``rt ~ log(x) + (1 + log(x) | person) + (1 | item)``."""
 
+import keyword
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,10 +12,11 @@ from formulaic.errors import FormulaicError
 
 from rtmpt_jax.data.columns import USUAL_NAMES
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.formulas.factors import Factor
+from rtmpt_jax.formulas.factors import NAME, Factor
 
 MAX_CHARACTERS = 500
-_MOST_CROSSINGS = 4  # each one doubles the number of terms
+_MOST_TERMS = 5000  # by a generous count, before they are expanded
+_MASK = "_column_named_"
 _BAR = re.compile(r"\(([^|]*)(\|\|?)([^|]*)\)")
 
 Terms = tuple[tuple[Factor, ...], ...]
@@ -67,23 +70,56 @@ def _summands(text: str) -> Iterator[str]:
     yield text[start:]
 
 
+def _without_calls(text: str) -> str:
+    """What is left when functions, with all that they enclose, and quoted names are taken out."""
+    kept, depth = [], 0
+    for token in re.findall(r"`[^`]*`|[\w.]+\(|.", text, re.S):
+        if depth or (len(token) > 1 and token.endswith("(")):
+            depth += token.endswith("(") - (token == ")")
+        elif not token.startswith("`"):
+            kept.append(token)
+    return "".join(kept)
+
+
+def _most_terms(summand: str, power: int) -> int:
+    """An upper bound on the terms that it expands to."""
+    sums = math.prod(1 + len(re.findall("[+/]", part)) for part in re.split(r"[()]", summand))
+    return (sums * 2 ** summand.count("*")) ** (power if re.search(r"\^|\*\*", summand) else 1)
+
+
+def _disguised(name: str, written: str) -> str:
+    """Formulaic would take a column such as ``class`` for Python's keyword."""
+    return _MASK + name if keyword.iskeyword(name) else written
+
+
 def _terms(text: str) -> Terms:
-    outside = re.sub(r"\w+\([^()]*\)|`[^`]*`", "", text)
+    text = re.sub(r"(?<![\w.])as\.factor\(", "factor(", text)
+    text = NAME.sub(lambda name: _disguised(name[1] or name[2], name[0]), text)
+    outside = _without_calls(text)
     powers = re.findall(r"(?:\^|\*\*)\s*(\S?\d*)", outside)
-    too_many = any(part.count("*") > _MOST_CROSSINGS for part in _summands(outside))
-    if too_many or outside.count("(") > 8 or powers not in ([], ["2"], ["3"]):
+    if powers not in ([], ["2"], ["3"]):
         raise InputError("it crosses too many terms. For a power of a covariate write I(x^2)")
+    power = int(powers[0]) if powers else 1
+    if sum(_most_terms(part, power) for part in _summands(outside)) > _MOST_TERMS:
+        raise InputError("it crosses too many terms. Write out the interactions that you need")
+    if re.search(r"(?<![\w.])\.(?![\w.])", outside):
+        raise InputError("'.' for all other columns is not read. Name them, as in rt ~ x + y")
     if "|" in outside:
         raise InputError("write each random term in brackets of its own, as in + (1 | item)")
     if re.search(r"[\w`]\s*(\^|\*\*)", outside):
         raise InputError("for a power of a covariate write I(x^2)")
     try:
         parsed = formulaic.Formula(text.strip() or "1")
-    except (FormulaicError, SyntaxError, ValueError) as error:
-        raise InputError(str(error).splitlines()[0].rstrip(".")) from None
+    except (FormulaicError, SyntaxError, ValueError, RecursionError):
+        raise InputError(
+            "look for an unmatched bracket, or a missing or doubled + * or :. A column whose name "
+            "has spaces or signs goes in backticks"
+        ) from None
     terms = tuple(
         tuple(
-            Factor(f"`{f.expr}`" if f.eval_method.value == "lookup" else f.expr)
+            Factor(
+                (f"`{f.expr}`" if f.eval_method.value == "lookup" else f.expr).replace(_MASK, "")
+            )
             for f in term.factors
             if f.expr != "1"
         )

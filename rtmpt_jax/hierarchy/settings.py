@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import logit
 
+from rtmpt_jax.data.trials import Trials
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.hierarchy.contaminants import Contaminant
 from rtmpt_jax.hierarchy.covariance import CovariancePrior
@@ -16,6 +17,8 @@ from rtmpt_jax.hierarchy.covariance import CovariancePrior
 PerParameter = float | Mapping[str, float]
 PriorChoice = Mapping[str, Any] | str | None
 """Settings by name, perhaps with a ``preset`` among them, or just the preset's name."""
+_TIMES = ("time_low", "time_high", "motor_mean", "contaminant_time")
+_MOST_TYPICAL_TIMES = 200  # a setting beyond so many median response times must be in ms
 SLOPE_SCALE = 0.3  # of people's effects on a slope, relative to those on an intercept
 
 
@@ -35,6 +38,8 @@ class SharedPriors:
 
     PAPER: ClassVar[Mapping[str, float]] = {}
     """Where the preset "paper" departs from the defaults."""
+    ALONE: ClassVar[Mapping[str, float]] = {"scale_mean": 0.0, "scale_sd": 1e-3}
+    """Settings under which a person does not differ from the population."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -83,6 +88,33 @@ class SharedPriors:
     def of(cls, given: "Self | PriorChoice", defaults: Mapping[str, Any] | None = None) -> Self:
         """``defaults`` stand in for today's, in work that began under others."""
         return cls(**cls._laid_over(defaults or {}, cls.stated(given)))
+
+    def _require_seconds(self, trials: Trials) -> None:
+        typical = trials.table["rt"].median() if "rt" in trials.table else math.inf
+        for name, given in self.stated(self).items():
+            values = given.values() if isinstance(given, Mapping) else [given]
+            if name in _TIMES and max(values, default=0) > _MOST_TYPICAL_TIMES * typical:
+                raise InputError(
+                    f"The prior setting {name} is {max(values):g}, but priors are in seconds, and "
+                    f"the median response takes {typical:.3g} s."
+                )
+
+    def suited_to(self, trials: Trials) -> tuple[Trials, Self]:
+        """One person says nothing about how people differ, so by default is the population."""
+        self._require_seconds(trials)
+        if trials.table["person"].nunique() > 1:
+            return trials, self
+        if set(self.stated(self)) & set(self.ALONE):
+            note = (
+                "There is only one person, so how far the population lies from them is the "
+                "prior's guess. Report their own values: persons.csv or `fit.summary('person')`."
+            )
+            return replace(trials, notes=(*trials.notes, note)), self
+        note = (
+            "There is only one person, so the estimates are theirs and not a population's. SDs "
+            "and correlations across people cannot be estimated, and the SDs are held near 0."
+        )
+        return replace(trials, notes=(*trials.notes, note)), replace(self, **self.ALONE)
 
     def described(self) -> dict[str, Any]:
         """As JSON values that mean the same whatever the defaults."""

@@ -11,6 +11,7 @@ import pandas as pd
 from jaxtyping import Bool
 
 from rtmpt_jax.errors import InputError, listing
+from rtmpt_jax.formulas.factors import Declared
 from rtmpt_jax.formulas.predictor import Predictor
 from rtmpt_jax.formulas.syntax import Formula
 from rtmpt_jax.process.units import CONTAMINANTS
@@ -40,7 +41,7 @@ def formula_targets(model: Model, formulas: Sequence[Formula]) -> dict[int, Form
         if len(formula.person) > 1 or not formula.person[0].correlated:
             raise InputError(
                 f"In a tree model all of a person's effects are correlated. Give '{formula.text}' "
-                "one term for people, with a single bar."
+                "one bracket for people, with a single bar, as in (1 + x | person)."
             )
         for name in names:
             if targets.setdefault(model.parameters.index(name), formula) is not formula:
@@ -54,11 +55,12 @@ class Coefficients:
         model: Model,
         formulas: Sequence[Formula],
         rows: pd.DataFrame,
+        declared: Declared,
         *,
         times: bool,
         contaminants: bool,
     ) -> None:
-        self.model, self.rows = model, rows
+        self.model, self.rows, self._declared = model, rows, declared
         count = len(model.parameters if times else model.free_probabilities)
         self.parameters = [*model.parameters[:count], *[CONTAMINANTS] * contaminants]
         self.quantity = [*model.quantities[:count], *[CONTAMINANTS] * contaminants]
@@ -90,7 +92,7 @@ class Coefficients:
                 f"The design cannot identify '{formula.text}': some group has no trials of "
                 f"{listing(trees)}, where {name} occurs."
             )
-        self.predictors[j] = Predictor(formula, rows, people_first=True)
+        self.predictors[j] = Predictor(formula, rows, self._declared, people_first=True)
         self.predictors[j].require_identified_in("group")
 
     def predictor(self, parameter: int | None) -> Predictor | None:

@@ -67,6 +67,12 @@ class Priors(SharedPriors):
         "omega_shape": 0.0025,
         "omega_rate": 0.5,
     }
+    ALONE: ClassVar[Mapping[str, float]] = {
+        **SharedPriors.ALONE,
+        "motor_scale_mean": 0.0,
+        "motor_scale_sd": 1e-4,
+        "variance_df": 1000.0,
+    }
 
     def _each(self, setting: str, names: Sequence[str], model: Model) -> np.ndarray:
         """A setting's value for each of these parameters, and NaN where it has none."""
@@ -82,7 +88,10 @@ class Priors(SharedPriors):
             for setting in ("time_low", "time_high", "rate_shape", "rate_rate")
         )
         if not ((low > 0) & (low < high)).all():
-            raise InputError("The prior's time_low must lie between 0 and time_high, in seconds.")
+            raise InputError(
+                "The prior's time_low must lie between 0 and time_high. They are in seconds, and "
+                f"by default {Priors.time_low} and {Priors.time_high}."
+            )
         is_gamma = np.isfinite(shape) | np.isfinite(rate)
         has_range = (low != Priors.time_low) | (high != Priors.time_high)
         if twice := list(np.array(times)[is_gamma & has_range]):

@@ -19,6 +19,7 @@ from rtmpt_jax.data.tables import Source
 from rtmpt_jax.data.trials import Trials
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.family import Responses
+from rtmpt_jax.formulas.columns import require_few_columns
 from rtmpt_jax.formulas.syntax import Formula, parse
 from rtmpt_jax.hierarchy.settings import PriorChoice
 from rtmpt_jax.hierarchy.truth import Truth
@@ -27,13 +28,13 @@ from rtmpt_jax.process import gibbs, likelihood, remarks
 from rtmpt_jax.process.arrays import Packing, Plan, ProcessData, Structure
 from rtmpt_jax.process.coefficients import Coefficients, formula_targets
 from rtmpt_jax.process.generation import PopulationValues
-from rtmpt_jax.process.labels import Labels, named
+from rtmpt_jax.process.labels import Labels
 from rtmpt_jax.process.parameters import ProcessParameters
 from rtmpt_jax.process.planning import lay_out
 from rtmpt_jax.process.posterior import ProcessPosterior
+from rtmpt_jax.process.prediction import predictions
 from rtmpt_jax.process.priors import Priors
 from rtmpt_jax.process.truth import population_values
-from rtmpt_jax.process.units import coefficient_scale, from_link
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Sampler
 from rtmpt_jax.trees.model import Model
@@ -85,17 +86,21 @@ class ProcessProblem:
         if len(items) > 1:
             raise InputError(f"The formulas name different columns of items: {listing(items)}.")
         covariates = list(dict.fromkeys(name for formula in parsed for name in formula.variables))
-        trials = read_trials(
-            model, source, covariates=covariates, item=min(items, default=None), **reading
-        )
+        times, item = bool(reading.pop("times", True)), min(items, default=None)
+        reading |= {"covariates": covariates, "item": item, "with_times": times}
+        trials = read_trials(model, source, planned=planned, **reading)
+        for formula in parsed:
+            require_few_columns(formula, trials.table)
         timeouts = (
             None if reading.get("deadline") is None else reading.get("timeouts") or "recorded"
         )
-        times = bool(reading.get("times", True))
-        if contaminants is None and times and not planned:
-            trials, contaminants = screened(trials)
+        if times and not planned:
+            trials, contaminants = screened(trials, contaminants)
         options = times, bool(contaminants), timeouts, planned
-        return cls(model, trials, Priors.of(priors), parsed, *options)
+        chosen = Priors.of(priors)
+        if not planned:
+            trials, chosen = chosen.suited_to(trials)
+        return cls(model, trials, chosen, parsed, *options)
 
     @cached_property
     def _categories(self) -> Int[np.ndarray, " trial"]:
@@ -118,7 +123,7 @@ class ProcessProblem:
     def coefficients(self) -> Coefficients:
         rows = self.trials.table.iloc[self.order].set_index("row")
         options = {"times": self.times, "contaminants": self.contaminants}
-        return Coefficients(self.model, self.formulas, rows, **options)
+        return Coefficients(self.model, self.formulas, rows, self.trials.declared, **options)
 
     @cached_property
     def _laid_out(self) -> tuple[Structure, Plan]:
@@ -136,6 +141,10 @@ class ProcessProblem:
     def naming(self) -> ProcessParameters:
         groups = np.asarray(self.design.plan.groups)
         return ProcessParameters(self.coefficients, self.catalogue.coordinates, groups)
+
+    @property
+    def person_column(self) -> str:
+        return self.formulas[0].person_column if self.formulas else "person"
 
     @property
     def explained(self) -> list[str]:
@@ -182,7 +191,7 @@ class ProcessProblem:
     def labelled(self, responses: Responses) -> pd.DataFrame:
         category, rt = (np.asarray(x)[np.argsort(self.order)] for x in responses)
         names = np.array([c.name for c in self.model.categories], object)[category]
-        table = self.trials.table.drop(columns="row").assign(
+        table = self.trials.design.assign(
             category=np.where(rt < np.inf, names, None), rt=np.where(rt < np.inf, rt * MS, np.nan)
         )
         if self.timeouts:
@@ -190,18 +199,7 @@ class ProcessProblem:
         return table if self.times else table.drop(columns="rt")
 
     def predicted(self, posterior: xr.Dataset, table: pd.DataFrame) -> list[Prediction]:
-        """The median person's value of each parameter whose covariates the table has."""
-        predictions = []
-        for own in named(self.coefficients):
-            predictor = self.coefficients.predictor(own.parameter)
-            if predictor and set(predictor.formula.variables) <= set(table):
-                terms = [f"{own.key}: {column}" for column in predictor.fixed.names]
-                for group in self.trials.levels("group"):
-                    draws = posterior["coefficient"].sel(term=terms, group=group).to_numpy()
-                    link = draws @ predictor.fixed.at(table).T / coefficient_scale(own.quantity)
-                    labels = {"quantity": own.quantity, "name": own.name, "group": group}
-                    predictions.append(Prediction(labels, from_link(own.quantity, link)))
-        return predictions
+        return predictions(self.coefficients, posterior, table)
 
     def population(self, truth: Truth | None) -> PopulationValues | None:
         if truth is None and self.times and self.priors.omega_shape < _LEAST_OMEGA_SHAPE:

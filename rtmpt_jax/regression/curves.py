@@ -9,7 +9,7 @@ import xarray as xr
 from jaxtyping import Float
 from scipy.special import gammaln
 
-from rtmpt_jax.data.columns import MS, labels, refuse_rows
+from rtmpt_jax.data.columns import MS
 from rtmpt_jax.formulas.columns import INTERCEPT
 from rtmpt_jax.formulas.predictor import Predictor
 
@@ -37,8 +37,7 @@ def mean_rt(
     if "person" not in table:
         shift, shape = (posterior[name].to_numpy()[..., None] for name in ("shift", "shape"))
         return shift + _scale(log_rate, shape, variance)
-    person = posterior.indexes["person"].get_indexer(labels(table["person"], "person"))
-    refuse_rows(table["person"], person < 0, "The person is not in the fit", "Correct the label.")
+    person = posterior.indexes["person"].get_indexer(table["person"])
     own = person_effects(predictor, posterior).to_numpy()[..., person]
     log_rate += (own * predictor.person.at(table).T).sum(-2)
     shift, shape = (posterior[f"person_{n}"].to_numpy()[..., person] for n in ("shift", "shape"))

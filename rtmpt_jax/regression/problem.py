@@ -20,7 +20,7 @@ from rtmpt_jax.data.tables import Source
 from rtmpt_jax.data.trials import ONE_GROUP, Trials
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.family import Responses
-from rtmpt_jax.formulas.columns import INTERCEPT
+from rtmpt_jax.formulas.columns import INTERCEPT, require_few_columns
 from rtmpt_jax.formulas.predictor import Predictor
 from rtmpt_jax.formulas.syntax import Formula, parse
 from rtmpt_jax.hierarchy.effects import Layer
@@ -65,6 +65,7 @@ class WeibullProblem:
         columns: Mapping[str, str] | None = None,
         unit: str | None = None,
         outliers: str | None = None,
+        planned: bool = False,
     ) -> "WeibullProblem":
         """The options are those of `regress`."""
         parsed = parse(formula, (columns or {}).get("person", "person"))
@@ -77,10 +78,14 @@ class WeibullProblem:
             outliers=outliers,
             covariates=parsed.variables,
             item=parsed.item_column,
+            planned=planned,
         )
-        if contaminants is None:
-            trials, contaminants = screened(trials, edge=True)
-        return cls(parsed, trials, WeibullPriors.of(priors), bool(contaminants))
+        require_few_columns(parsed, trials.table)
+        trials, contaminants = screened(trials, contaminants, edge=True)
+        chosen = WeibullPriors.of(priors)
+        if not planned:
+            trials, chosen = chosen.suited_to(trials)
+        return cls(parsed, trials, chosen, contaminants)
 
     @cached_property
     def order(self) -> Int[np.ndarray, " trial"]:
@@ -89,12 +94,16 @@ class WeibullProblem:
     @cached_property
     def predictor(self) -> Predictor:
         rows = self.trials.table.iloc[self.order].set_index("row")
-        return Predictor(self.formula, rows, people_first=False)
+        return Predictor(self.formula, rows, self.trials.declared, people_first=False)
 
     @property
     def responses(self) -> Responses:
         parts: Any = np.zeros(len(self.order), int), self.predictor.rows["rt"].to_numpy()
         return Responses(*parts)
+
+    @property
+    def person_column(self) -> str:
+        return self.formula.person_column
 
     @property
     def explained(self) -> list[str]:
@@ -144,7 +153,7 @@ class WeibullProblem:
 
     def labelled(self, responses: Responses) -> pd.DataFrame:
         rt = np.asarray(responses.rt)[np.argsort(self.order)]
-        return self.trials.table.drop(columns="row").assign(rt=rt * MS)
+        return self.trials.design.assign(rt=rt * MS)
 
     def predicted(self, posterior: xr.Dataset, table: pd.DataFrame) -> list[Prediction]:
         draws = curves.mean_rt(self.predictor, posterior, table)
@@ -195,7 +204,8 @@ class WeibullProblem:
             "The mean shift and shape are these people's, not the population's: their intervals "
             "do not allow for how other people would differ."
         )
-        return [*curve, whose, *pinned, *shifts.low_shapes(posterior)]
+        several = posterior.sizes["person"] > 1
+        return [*curve, *[whose] * several, *pinned, *shifts.low_shapes(posterior)]
 
     def methods(self) -> str:
         return (

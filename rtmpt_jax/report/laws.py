@@ -1,7 +1,11 @@
 """The files of a comparison of laws."""
 
+from pathlib import Path
+
+from rtmpt_jax import folders
+from rtmpt_jax.analysis.comparison import compare
 from rtmpt_jax.analysis.laws import Laws
-from rtmpt_jax.files import PathLike, prepare_folder
+from rtmpt_jax.files import PathLike, prepare_folder, replacing
 from rtmpt_jax.plots.gallery import gallery, plot
 from rtmpt_jax.results.tables import write_csv
 
@@ -11,6 +15,15 @@ def write_laws(laws: Laws, folder: PathLike) -> None:
     folder = prepare_folder(folder)
     for name, fit in laws.fits.items():
         fit.write(folder / name, overwrite=True)
+    folders.remove(folder, folders.OF_A_FIT + folders.OF_LAWS)
     write_csv(laws.table, folder / "laws.csv")
     if "item_residuals" in gallery(fit):
-        plot(laws, "item_residuals").savefig(folder / "item_residuals.png")
+        with replacing(folder / "item_residuals.png") as temporary:
+            plot(laws, "item_residuals").savefig(temporary)
+
+
+def rewrite_comparison(folder: Path) -> None:
+    """After one of its fits has changed. The plot needs the covariate's name, so it is removed."""
+    table = compare({law: folder / law for law in folders.LAWS})
+    folders.remove(folder, folders.OF_LAWS[1:])
+    write_csv(table, folder / "laws.csv")

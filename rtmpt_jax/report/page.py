@@ -12,7 +12,7 @@ from rtmpt_jax.analysis.checks import checks
 from rtmpt_jax.analysis.contrasts import group_differences
 from rtmpt_jax.analysis.replicates import quantile_check
 from rtmpt_jax.api import load
-from rtmpt_jax.files import PathLike, prepare_folder, replacing
+from rtmpt_jax.files import PathLike, prepare_folder, write_text
 from rtmpt_jax.plots.gallery import gallery, plot
 from rtmpt_jax.process.problem import ProcessProblem
 from rtmpt_jax.results.fit import Fit
@@ -75,6 +75,5 @@ def write_report(fit: Fit | PathLike, path: PathLike) -> Path:
         methods=methods(fit),
         model=repr(problem.model) if isinstance(problem, ProcessProblem) else None,
     )
-    with replacing(target) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    write_text(target, text)
     return target

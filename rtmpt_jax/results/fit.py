@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rtmpt_jax import folders
 from rtmpt_jax.catalogue import LEVELS, draws_of
 from rtmpt_jax.data.trials import in_ms
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.files import REPORT, TABLES, PathLike, claim_folder, prepare_folder
+from rtmpt_jax.files import PathLike, prepare_folder, write_text
 from rtmpt_jax.problem import Problem
 from rtmpt_jax.results import diagnostics, prior, verdict
 from rtmpt_jax.results.draws import Draws
@@ -100,6 +101,11 @@ class Fit:
     def posterior(self) -> xr.Dataset:
         """All draws, as probabilities and in ms, with named coordinates."""
         return self._mixed(self.mode_posteriors)
+
+    @cached_property
+    def parameters(self) -> xr.Dataset:
+        """The same draws on the link scales, as docs/files.md lists them."""
+        return self._mixed([mode.parameters for mode in self.draws.modes])
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -284,11 +290,12 @@ class Fit:
 
     def write(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write ``fit.nc``, the verdict and the tables into a folder, as ``rtmpt fit`` does."""
-        folder = claim_folder(folder, overwrite)
-        self.save(folder / "fit.nc")
-        (folder / REPORT).unlink(missing_ok=True)  # it was about the fit that is now replaced
         summaries = map(self.summary, ("population", "mean", "person", "item", "correlation"))
         tables = *summaries, self.modes(), self.trial_stats, self.dropped
-        for name, table in zip(TABLES, tables, strict=True):
-            write_csv(table, folder / f"{name}.csv")
-        (folder / "verdict.txt").write_text(self.verdict() + "\n", encoding="utf-8")
+        with folders.claimed(folder, overwrite) as path:
+            self.save(path / "fit.nc")
+            folders.remove(path, folders.OF_A_FIT[1:])  # they were about the fit now replaced
+            folders.remove_laws(path)
+            for name, table in zip(folders.TABLES, tables, strict=True):
+                write_csv(table, path / f"{name}.csv")
+            write_text(path / "verdict.txt", self.verdict() + "\n")

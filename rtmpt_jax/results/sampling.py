@@ -106,8 +106,10 @@ def sample(
             runner = Runner(engine, sampler, goal, show)
             try:
                 run = calls.run(where, _to_the_end(runner, run, log, store, show))
+                show("Summarising", 1.0)
+                draws = draws_of_run(problem, evaluator, run)
+                stats = trial_stats(problem, evaluator, draws)
+                store.finish()
             finally:
                 store.save()
-            show("Summarising", 1.0)
-            draws = draws_of_run(problem, evaluator, run)
-            return Sampled(draws, trial_stats(problem, evaluator, draws), log, where.name, run)
+            return Sampled(draws, stats, log, where.name, run)

@@ -116,11 +116,7 @@ def about_priors(population: pd.DataFrame, catalogue: Catalogue) -> list[str]:
         f"The data say little about {listing(keys, 20)}. These estimates are mostly their prior "
         "(mostly_prior in the summary), and would change with it."
     )
-    alone = (
-        "There is only one person, so how far the population's values lie from theirs is the "
-        "prior's guess. Report the person's own values: persons.csv or `fit.summary(\"person\")`."
-    )
-    return [mostly] * bool(len(keys)) + [alone] * (len(catalogue.coordinates["person"]) == 1)
+    return [mostly] * bool(len(keys))
 
 
 def about_trials(stats: pd.DataFrame) -> list[str]:

@@ -1,9 +1,8 @@
 """How much memory a fit needs, by a generous count."""
 
 import jax
-import psutil
 
-from rtmpt_jax.devices.choice import device_bytes
+from rtmpt_jax.devices.choice import device_bytes, host_bytes
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.family import Family
 from rtmpt_jax.samplers.chain import CHAINS, CHUNK
@@ -35,7 +34,7 @@ def require_memory(family: Family, reported: int, device: jax.Device) -> None:
     """``reported`` is the number of values that the posterior keeps for each draw."""
     sampling, kept = sampling_bytes(family), 3 * 8 * CHAINS * MOST_DRAWS * reported
     for needed, there, where in [
-        (_BASE + sampling + kept, psutil.virtual_memory().total, "machine"),
+        (_BASE + sampling + kept, host_bytes(), "machine or job"),
         (sampling, device_bytes(device), "device"),
     ]:
         if needed > there:

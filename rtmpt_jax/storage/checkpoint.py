@@ -1,14 +1,17 @@
 """A run on disk, tied to its model, trials, priors and settings."""
 
 import hashlib
+import json
 import time
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict
 from functools import cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.files import PathLike, prepare_folder
+from rtmpt_jax.files import PathLike, cache_folder, prepare_folder
 from rtmpt_jax.problem import Problem
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.run import Run
@@ -22,17 +25,25 @@ Log = list[dict[str, float]]
 
 
 class Checkpoint:
-    """Without a path it keeps nothing."""
+    """Without a path it lies in the user's cache, until the fit ends. That one is a convenience,
+    so a fit goes on without it if it cannot be read or written."""
 
     def __init__(self, path: PathLike | None, problem: Problem, settings: Settings) -> None:
-        self.path = None if path is None else prepare_folder(Path(path).parent) / Path(path).name
-        self.problem, self.settings = problem, settings
+        self.problem, self.settings, self._temporary = problem, settings, path is None
+        if path is None:
+            described = json.dumps([metadata.version("rtmpt-jax"), self._identity], sort_keys=True)
+            name = hashlib.sha256(described.encode()).hexdigest()
+            self.path = cache_folder("checkpoints") / f"{name}.nc"
+        else:
+            self.path = prepare_folder(Path(path).parent) / Path(path).name
         self._unsaved: tuple[Run, Log] | None = None
         self._saved_at = time.monotonic()
 
     @cached_property
     def _trials(self) -> str:
-        return self.problem.trials.table.drop(columns="row").to_csv()
+        return self.problem.trials.table.drop(columns="row").to_csv() + "".join(
+            f"{name}: {order}" for name, order in self.problem.trials.declared.items()
+        )
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
@@ -61,15 +72,21 @@ class Checkpoint:
         )
         return None if keys is None else " / ".join(keys)
 
+    def _tolerance(self) -> AbstractContextManager[None]:
+        return suppress(InputError) if self._temporary else nullcontext()
+
     def holds_this_fit(self) -> bool:
-        if self.path is None or not self.path.exists():
+        if not self.path.exists():
             return False
         with netcdf.read(self.path, "checkpoint") as (_, about, version):
             return self._differing(about, version) is None
 
     def load(self) -> tuple[Run, Log] | None:
-        if self.path is None or not self.path.exists():
-            return None
+        with self._tolerance():
+            return self._load() if self.path.exists() else None
+        return None
+
+    def _load(self) -> tuple[Run, Log] | None:
         with netcdf.read(self.path, "checkpoint") as (groups, about, version):
             if differing := self._differing(about, version):
                 raise InputError(
@@ -88,8 +105,17 @@ class Checkpoint:
             self.save()
 
     def save(self) -> None:
-        if self.path is not None and self._unsaved is not None:
+        if self._unsaved is not None:
             run, log = self._unsaved
             groups = {"sampler": sampler_state.encode(run)}
-            netcdf.write(self.path, "checkpoint", groups, self._identity | {"log": log})
+            with self._tolerance():
+                prepare_folder(self.path.parent)
+                netcdf.write(self.path, "checkpoint", groups, self._identity | {"log": log})
             self._unsaved, self._saved_at = None, time.monotonic()
+
+    def finish(self) -> None:
+        """The fit's results are in hand."""
+        if self._temporary:
+            self._unsaved = None
+            with suppress(OSError):
+                self.path.unlink()

@@ -13,7 +13,7 @@ def _tree(model: Model) -> dict[str, Any]:
             "tree": category.tree,
             "category": category.name,
             "response": model.response_of[category],
-            "paths": [str(path) for path in model.paths if (path.tree, path.category) == category],
+            "paths": [str(path) for path in model.paths_to(category)],
         }
         for category in model.categories
     ]

@@ -29,22 +29,26 @@ def encode_trials(trials: Trials) -> xr.Dataset:
         for i, (_, c) in enumerate(trials.rows.items())
     }
     about = {"notes": json.dumps(trials.notes), "columns": json.dumps(list(trials.rows))}
-    return xr.Dataset(columns, attrs=about | {"outliers": trials.outliers or ""})
+    about |= {"outliers": trials.outliers or "", "declared": json.dumps(trials.declared)}
+    return xr.Dataset(columns, attrs=about)
 
 
 def decode_trials(dataset: xr.Dataset) -> Trials:
     names = json.loads(dataset.attrs["columns"])
     rows = pd.DataFrame({name: dataset[f"column{i}"].to_numpy() for i, name in enumerate(names)})
     notes = tuple(json.loads(dataset.attrs["notes"]))
-    return Trials(rows, notes, dataset.attrs.get("outliers") or None)
+    declared = json.loads(dataset.attrs.get("declared", "{}"))
+    return Trials(rows, notes, dataset.attrs.get("outliers") or None, declared)
 
 
 def write(path: PathLike, kind: str, groups: dict[str, xr.Dataset], about: dict[str, Any]) -> None:
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"format": f"rtmpt_jax {kind}", "format_version": FORMAT_VERSION}
     tree.attrs["about"] = json.dumps(about)
+    # HDF5 never touches the disk: it would crash on a full one, and cannot lock on some networks.
+    image = tree.to_netcdf(engine="h5netcdf")
     with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+        temporary.write_bytes(image)
 
 
 @contextmanager
@@ -53,7 +57,7 @@ def read(path: PathLike, kind: str) -> Iterator[Contents]:
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
     try:
-        with xr.open_datatree(path, engine="h5netcdf") as tree:
+        with open(path, "rb") as file, xr.open_datatree(file, engine="h5netcdf") as tree:
             if tree.attrs.get("format") != f"rtmpt_jax {kind}":
                 raise InputError(f"{path} is not a {kind} saved by rtmpt_jax.")
             if tree.attrs["format_version"] > FORMAT_VERSION:
@@ -64,6 +68,4 @@ def read(path: PathLike, kind: str) -> Iterator[Contents]:
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path} is cut short, damaged, or not a saved {kind} ({error})."
-        ) from error
+        raise InputError(f"{path} is cut short, damaged, or not a saved {kind}.") from error

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from rtmpt_jax.data import columns as cells
-from rtmpt_jax.data.tables import MAX_TRIALS, Source, read_table
+from rtmpt_jax.data.delimited import MAX_TRIALS
+from rtmpt_jax.data.tables import Source, read_table
 from rtmpt_jax.data.trials import ONE_GROUP
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike
@@ -20,7 +21,7 @@ from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.trees.model import Model, as_model
 
 Counts = int | Mapping[str, int]
-Plan = Source | Sequence[Mapping[str, Any]]
+Plan: TypeAlias = Source
 OPTIONS = ("formulas", "contaminants", "deadline", "timeouts", "times")
 """Those of `fit` that say what the model is."""
 
@@ -78,8 +79,7 @@ def design_table(
     elif trials is not None:
         raise InputError("A design has numbers of trials or a plan of them, not both.")
     else:
-        source = pd.DataFrame(plan) if isinstance(plan, list | tuple) else plan
-        table = read_table(source, None)
+        table = read_table(plan, ("person", "tree", "item", "repeats")).cells
     if "person" in table:
         if people is not None:
             raise InputError("A plan with a column 'person' needs no number of people.")
@@ -104,10 +104,12 @@ def planned_problem(
             raise InputError(f"A regression takes no option '{min(other)}'.")
         rows = table.assign(**{parse(model).target: 1e6})
         contaminants = bool(options.get("contaminants"))
-        return WeibullProblem.read(model, rows, priors=priors, unit="ms", contaminants=contaminants)
+        return WeibullProblem.read(
+            model, rows, priors=priors, unit="ms", contaminants=contaminants, planned=True
+        )
     if "tree" not in table and len(model.trees) > 1:
         raise InputError(f"The plan needs a column 'tree', with {listing(model.trees)}.")
-    possible = {path.tree: path.category for path in model.paths if path.constant > 0}
+    possible = {path.tree: path.category for path in model.possible_paths}
     tree = cells.text(table["tree"]) if "tree" in table else pd.Series(model.trees[0], table.index)
     deadline = options.get("deadline")
     rt = cells.numbers(table[deadline]) if isinstance(deadline, str) else deadline or 1000

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from rtmpt_jax.devices.choice import check_choice, chosen_devices
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, replacing
+from rtmpt_jax.folders import locked
 from rtmpt_jax.progress import progress_bar
 from rtmpt_jax.results.tables import show, write_csv
 from rtmpt_jax.studies import plots, tables, workers
@@ -53,7 +54,8 @@ def _fill(
     spec: Spec, store: Store, hardware: workers.Hardware, scheduler: str | None, progress: bool
 ) -> None:
     done = set(store.fits()[["condition", "dataset"]].itertuples(index=False, name=None))
-    everything = [Task(c, d) for d in range(spec.datasets) for c in range(len(spec.conditions))]
+    # One condition after another, since only so much compiled code is kept.
+    everything = [Task(c, d) for c in range(len(spec.conditions)) for d in range(spec.datasets)]
     tasks = [task for task in everything if task not in done]
     if not tasks:
         return
@@ -113,8 +115,13 @@ def study(
     if not scheduler:
         chosen_devices(device, batched=True)  # a missing GPU is reported before a folder is made
     resolved = read_spec(spec, datasets, recorded_defaults(out))
-    store = Store(out, resolved)
-    _fill(resolved, store, workers.Hardware(device, batch), scheduler, progress)
+    with locked(out):
+        store = Store(out, resolved)
+        _fill(resolved, store, workers.Hardware(device, batch), scheduler, progress)
+        return _summarised(resolved, store)
+
+
+def _summarised(resolved: Spec, store: Store) -> Study:
     store.merge()
     fits = store.fits()
     estimated = fits[fits["ess"].notna()] if "ess" in fits else fits[:0]

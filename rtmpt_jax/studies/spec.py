@@ -95,7 +95,9 @@ def _rival(own: Any, shared: Mapping[str, Any], folder: Path, defaults: Defaults
         return Rival(str(given["formula"]), options, own_priors)
     known = isinstance(given["model"], Model) or given["model"] in BUILTIN
     model = as_model(given["model"] if known else folder / given["model"])
-    model = model.restrict(*shared.get("restrictions", []), *own.get("restrictions", []))
+    for stated in (shared.get("restrictions", []), own.get("restrictions", [])):
+        is_file = isinstance(stated, str) and "=" not in stated
+        model = model.restrict(folder / stated if is_file else stated)
     priors = Priors.of(shared.get("priors"), defaults["rtmpt"])
     return Rival(model, defaults["options"] | options, priors)
 

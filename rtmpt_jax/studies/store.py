@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.files import PathLike, prepare_folder, replacing
+from rtmpt_jax.files import PathLike, prepare_folder, replacing, write_text
 from rtmpt_jax.storage import version1, version2
 from rtmpt_jax.storage.identity import difference
 from rtmpt_jax.studies.dataset import Record
@@ -76,8 +76,7 @@ class Store:
         if about is None or about["format_version"] < FORMAT_VERSION:
             described = {"format_version": FORMAT_VERSION, "version": version("rtmpt-jax")}
             described |= {"defaults": spec.defaults, "identity": ours}
-            with replacing(prepare_folder(self.folder) / _ABOUT) as temporary:
-                temporary.write_text(json.dumps(described, indent=1) + "\n")
+            write_text(prepare_folder(self.folder) / _ABOUT, json.dumps(described, indent=1) + "\n")
         prepare_folder(self.batches)
 
     def _write(self, fits: pd.DataFrame) -> Path:

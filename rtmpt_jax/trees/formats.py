@@ -47,6 +47,8 @@ class _Line(NamedTuple):
 @dataclass
 class Parsed:
     paths: list[Path] = field(default_factory=list)
+    categories: dict[Category, list[Path]] = field(default_factory=dict)
+    """Each with the paths to it."""
     responses: dict[Category, str] = field(default_factory=dict)
     restrictions: list[str] = field(default_factory=list)
     numbered: bool = False
@@ -55,12 +57,9 @@ class Parsed:
     def add(self, tree: str, category: str, expression: str, line: _Line) -> None:
         for constant, edges in parse_sum(expression):
             self.paths.append(Path(tree, category, edges, constant, line.number))
+            self.categories.setdefault(Category(tree, category), []).append(self.paths[-1])
         if len(self.paths) > MAX_PATHS:
             raise InputError(f"the model has more than the limit of {MAX_PATHS} paths")
-
-    @property
-    def categories(self) -> list[Category]:
-        return list(dict.fromkeys(Category(path.tree, path.category) for path in self.paths))
 
 
 @contextmanager
@@ -164,8 +163,10 @@ def _complete_responses(parsed: Parsed) -> None:
 def _check_sums(paths: list[Path]) -> None:
     """A polynomial that is 1 at a few random points is 1 everywhere."""
     generator = random.Random(0)
-    for tree in dict.fromkeys(path.tree for path in paths):
-        own = [path for path in paths if path.tree == tree]
+    by_tree: dict[str, list[Path]] = {}
+    for path in paths:
+        by_tree.setdefault(path.tree, []).append(path)
+    for tree, own in by_tree.items():
         names = dict.fromkeys(edge.process for path in own for edge in path.edges)
         for _ in range(3):
             p = {name: generator.uniform(0.2, 0.8) for name in names}

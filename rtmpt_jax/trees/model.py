@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, read_text
 from rtmpt_jax.trees.builtin import BUILTIN
 from rtmpt_jax.trees.formats import Category, Parsed, Path, parse
-from rtmpt_jax.trees.restrictions import is_time, resolve
+from rtmpt_jax.trees.restrictions import is_time, listed, resolve
 
 MAX_BYTES = 1_000_000
 SIGNS = {"probability": "", "time_minus": "-", "time_plus": "+"}
@@ -52,9 +52,12 @@ class Model:
             raise InputError(f"There is no built-in model '{name}'. Try {listing(BUILTIN, 20)}.")
         return cls(BUILTIN[name])
 
-    def restrict(self, *restrictions: str) -> "Model":
-        """This model with restrictions like ``"do = dn"``, ``"g = 0.5"`` or ``"g+ = g- = 0"``."""
-        return replace(self, restrictions=self.restrictions + restrictions)
+    def restrict(self, *restrictions: PathLike | Iterable[PathLike]) -> "Model":
+        """This model with restrictions like ``"do = dn"``, ``"g = 0.5"`` or ``"g+ = g- = 0"``.
+
+        Lists of them will do too, and a file or a text with one on each line.
+        """
+        return replace(self, restrictions=(*self.restrictions, *listed(restrictions)))
 
     def with_responses(self, responses: Mapping[Any, str] | str) -> "Model":
         """This model with other motor times.
@@ -94,7 +97,21 @@ class Model:
 
     @cached_property
     def categories(self) -> tuple[Category, ...]:
-        return tuple(sorted(self._parsed.categories, key=lambda c: self.trees.index(c.tree)))
+        place = {tree: i for i, tree in enumerate(self.trees)}
+        return tuple(sorted(self._parsed.categories, key=lambda c: place[c.tree]))
+
+    def paths_to(self, category: Category) -> list[Path]:
+        return self._parsed.categories[category]
+
+    @cached_property
+    def possible_paths(self) -> tuple[Path, ...]:
+        """Those that no constant, and no probability fixed to 0 or 1, rules out."""
+        return tuple(
+            path
+            for path in self.paths
+            if path.constant > 0
+            and all(self.meaning[edge.process] != float(not edge.plus) for edge in path.edges)
+        )
 
     @cached_property
     def processes(self) -> tuple[str, ...]:
@@ -156,7 +173,7 @@ class Model:
     def __repr__(self) -> str:
         lines = [f"RT-MPT model: {len(self.trees)} trees, {len(self.paths)} paths"]
         for category in self.categories:
-            paths = [str(p) for p in self.paths if (p.tree, p.category) == category]
+            paths = map(str, self.paths_to(category))
             response = self.response_of[category]
             lines.append(f"  {category.tree} / {category.name} -> {response}: {' + '.join(paths)}")
         lines.append(f"Processes: {', '.join(self.processes)}")

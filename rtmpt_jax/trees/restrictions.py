@@ -1,10 +1,15 @@
 """Equalities and constants among probabilities (``g``) and times (``g+``, ``g-``)."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from rtmpt_jax.errors import InputError, listing
+from rtmpt_jax.files import read_text
 from rtmpt_jax.trees.expressions import NUMBER
+
+_MAX_BYTES = 1_000_000
 
 
 def is_time(name: str) -> bool:
@@ -20,7 +25,7 @@ def _check(terms: list[str | float], known: Sequence[str]) -> None:
     names = [term for term in terms if isinstance(term, str)]
     numbers = [term for term in terms if isinstance(term, float)]
     if len(terms) < 2 or not names:
-        raise InputError("write it like 'do = dn', 'g = 0.5', 'do- = dn-' or 'g+ = 0'")
+        raise InputError("write it like 'do = dn', 'g = 0.5' or 'g+ = 0', or name a file of such")
     for name in names:
         if name not in known:
             processes = listing((other for other in known if not is_time(other)), 30)
@@ -29,8 +34,22 @@ def _check(terms: list[str | float], known: Sequence[str]) -> None:
         raise InputError("a probability cannot equal a time")
     if is_time(names[0]) and any(numbers):
         raise InputError("a time can only be fixed to 0")
-    if not is_time(names[0]) and not all(0 < number < 1 for number in numbers):
-        raise InputError("a fixed probability must lie strictly between 0 and 1")
+    if not is_time(names[0]) and not all(0 <= number <= 1 for number in numbers):
+        raise InputError("a fixed probability must lie between 0 and 1")
+
+
+def listed(given: Any) -> Iterator[str]:
+    """Single restrictions, from text with one on each line, a file of that, or lists of these."""
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and os.path.isfile(given)):
+        given = read_text(given, _MAX_BYTES)
+    if isinstance(given, str):
+        lines = (line.partition("#")[0] for line in given.splitlines())
+        yield from filter(None, (part.strip() for line in lines for part in line.split(";")))
+    elif isinstance(given, Iterable) and not isinstance(given, Mapping):
+        for part in given:
+            yield from listed(part)
+    else:
+        raise InputError(f"A restriction is text such as 'g = 0.5', not {given!r}.")
 
 
 def resolve(names: Sequence[str], restrictions: Sequence[str]) -> dict[str, str | float]:

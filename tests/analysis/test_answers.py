@@ -93,6 +93,13 @@ def test_comparison_aligns_rows_and_refuses_other_trials(fit, trials, tmp_path):
     assert "dic_variance" in CliRunner().invoke(app, ["compare", str(tmp_path / "a")]).stdout
 
 
+def test_the_same_trials_are_compared_under_other_labels(fit):
+    trials = replace(fit.problem.trials, rows=fit.problem.trials.rows.assign(tree="u"))
+    model = rtmpt.Model.from_text("u ; yes ; d\nu ; no ; (1-d)")
+    renamed = replace(fit, problem=replace(fit.problem, model=model, trials=trials))
+    assert (rtmpt.compare(fit, renamed)["difference"].dropna() == 0).all()
+
+
 def test_dic_is_flagged_where_its_plug_in_fails():
     sound = pd.DataFrame({"dic": [1.0, 2], "dic_penalty": 0.4, "waic_penalty": 0.5})
     assert comparison._ranked({"a": sound, "b": sound}, "dic")["reliable"].all()

@@ -13,7 +13,7 @@ def plain(seed, people=25, trials=100):
     return pd.DataFrame({"person": person, "rt": rng.normal(0.4, 0.05, people)[person] + beyond})
 
 
-@pytest.mark.parametrize("clock", [0.001, 1 / 60])
+@pytest.mark.parametrize("clock", [0.001, 1 / 60, 0.05])
 def test_plain_times_seldom_raise_an_alarm(clock):
     tables = (plain(seed, 10, 300) for seed in range(40))
     alarms = [strays(t.assign(rt=clock * (t["rt"] // clock)), edge=True).any() for t in tables]
@@ -29,6 +29,12 @@ def test_junk_is_found(count, low, high):
         rows = rng.permutation(len(table))[:count]
         table.loc[rows, "rt"] = rng.uniform(low, high, count)
         assert strays(table, edge=True)[rows].any()
+
+
+def test_junk_is_found_among_few_trials():
+    table = plain(0, 20, 10)
+    table.loc[3, "rt"] = 8
+    assert strays(table, edge=True)[3]
 
 
 def test_few_trials_ties_and_time_outs():

@@ -56,11 +56,13 @@ def test_excel_parquet_and_named_columns(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"category": ["hit", "hit", "fa", "miss"]}, r"row 3 \('lure/hit'\).*remove"),
-        ({"rt": [612, None, 0, "fast"]}, r"rows 3 .*4 .*5 \('fast'\).*remove"),
+        ({"category": ["hit", "hit", "fa", "miss"]}, r"row 3 \('lure/hit'\).*--deadline"),
+        ({"rt": [612, None, 0, "fast"]}, r"rows 3 .*4 .*5 \('fast'\).*keep them.*--deadline"),
         ({"person": ["a", "", "b", "b"]}, "person is missing in row 3"),
         ({"group": ["x", "x", "x", "y"]}, "two groups in row 5.*different IDs"),
-        ({"group": ["x", "X", "x", "x"]}, "letter case in row 3"),
+        ({"group": ["x", "X", "x", "x"]}, "'x', only by letter case in row 3 .'X'"),
+        ({"person": ["s1", "S1", "b", "b"]}, "'s1', only by letter case in row 3"),
+        ({"group": ["1", "1", "NA", "NA"]}, "group is missing in rows 4"),
         ({"rt": [50, 50, 50, 50]}, "unit in doubt"),
         ({"rt": ["612.5", "1,200", "845", "701"]}, "thousands separator in row 3"),
         ({"rt": ["612", "1,200", "845", "701"]}, "thousands separator in row 3"),

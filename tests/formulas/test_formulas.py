@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from rtmpt_jax import InputError
 from rtmpt_jax.analysis.laws import law_formulas
+from rtmpt_jax.formulas.columns import require_few_columns
 from rtmpt_jax.formulas.predictor import Predictor
 from rtmpt_jax.formulas.syntax import parse
 
@@ -25,7 +26,7 @@ ROWS = pd.DataFrame(
 
 
 def bound(text, rows=ROWS, people_first=False):
-    return Predictor(parse(text), rows, people_first=people_first)
+    return Predictor(parse(text), rows, {}, people_first=people_first)
 
 
 def test_columns_are_coded_as_in_r():
@@ -51,6 +52,27 @@ def test_bars_say_what_correlates(bars, blocks):
     person = bound(f"rt ~ x + {bars}").person
     assert person.blocks == blocks
     assert (person.transform[0, 1] == 0) == (len(blocks) == 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("as.factor(age)", lambda t: [t["age"] == age for age in (31, 45, 60)]),
+        ("factor(class)", lambda t: [t["class"] == 1]),
+        ("log(x) + I(log(x)^2) + I(log(x)^3)", lambda t: [np.log(t["x"]) ** n for n in (1, 2, 3)]),
+        ("I(log(x)^0.5)", lambda t: [np.log(t["x"]) ** 0.5]),
+    ],
+)
+def test_terms_as_r_users_write_them(text, columns):
+    rows = ROWS.assign(**{"class": np.arange(48.0) % 2})
+    np.testing.assert_allclose(bound(f"rt ~ {text}", rows).fixed.fitted[:, 1:].T, columns(rows))
+
+
+def test_all_terms_count_toward_the_limit():
+    rows = pd.DataFrame({name: np.arange(90).astype(str) for name in "abc"})
+    require_few_columns(parse("rt ~ a"), rows)
+    with pytest.raises(InputError, match="limit of 100"):
+        require_few_columns(parse("rt ~ a + b + c"), rows)
 
 
 def test_ranks_are_among_items_with_ties_shared():
@@ -97,6 +119,10 @@ def test_cells_are_levels_few_values_or_quantiles():
         ("rt ~ (x + f)**99999999", "too many"),
         ("rt ~ y", "no column 'y'"),
         ("x + f", "one '~'"),
+        ("rt ~ .", "Name them"),
+        ("rt ~ x + * f", "unmatched bracket, or"),
+        ("rt ~ x + (1 | person) + (1 + x | person)", "one bracket"),
+        ("rt ~ " + ":".join(["(a+b+c+d+e+g)"] * 8), "too many"),
     ],
 )
 def test_errors_name_the_term(text, message):

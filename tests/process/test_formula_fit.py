@@ -59,6 +59,14 @@ def test_answers_come_for_cells_and_new_values(rich):
     assert again["rt"].max() <= 1200
 
 
+def test_predictions_for_people_are_their_own(rich):
+    own = rich.summary("person").query("quantity == 'time_minus' and person == '3'")
+    x = own["name"].str.extract(r"x=(.*)\]")[0].astype(float)
+    np.testing.assert_allclose(rtmpt.predict(rich, {"x": x, "subject": 3})["median"], own["median"])
+    with pytest.raises(rtmpt.InputError, match="person is not in the fit"):
+        rtmpt.predict(rich, {"x": 1, "person": "nobody"})
+
+
 def test_labels_stay_text_in_the_report(rich, tmp_path):
     page = rtmpt.write_report(rich, tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;strong" in page

@@ -10,7 +10,9 @@ from rtmpt_jax.analysis.draws import pooled
 from rtmpt_jax.cli.main import app
 from rtmpt_jax.plots.regression import smooth
 from rtmpt_jax.regression.marginal import ItemsIntegrated
+from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results.evaluator import evaluator_for
+from rtmpt_jax.storage import netcdf
 from tests.cases import LAW, LAW_TRUTH, WORDS
 
 QUICK = {"progress": False, "ess": 100, "r_hat": 1.05}
@@ -81,6 +83,11 @@ def test_the_mean_curve_is_the_mean_over_items(regression):
         400 + 1000 * special.gamma(1 + 1 / 1.8) * np.exp(-1.6 / 1.8) * np.array([1, 100]) ** -0.25
     )
     assert (np.abs(band["median"] - true) < band["hdi_high"] - band["hdi_low"]).all()
+    by_name = [
+        rtmpt.predict(regression, {"frequency": 1, n: [1, 2]}) for n in ("person", "subject")
+    ]
+    assert by_name[0]["median"].equals(by_name[1]["median"])
+    assert by_name[1]["median"].nunique() == 2
     with pytest.raises(rtmpt.InputError, match="person is not in the fit"):
         rtmpt.predict(regression, {"frequency": 1, "person": "x"})
 
@@ -153,6 +160,15 @@ def test_a_study(tmp_path):
     assert (
         np.abs(table["estimate"] - table["true"]) < 4 * table["posterior_sd"] / np.sqrt(6)
     ).all()
+
+
+def test_a_categoricals_order_holds_and_is_stored(times):
+    level = pd.Categorical(np.where(times["frequency"] > 10, "high", "low"), ["low", "high"])
+    problem = WeibullProblem.read("rt ~ level", times.assign(level=level))
+    stored = netcdf.decode_trials(netcdf.encode_trials(problem.trials))
+    again = WeibullProblem.read("rt ~ level", problem.labelled(problem.responses))
+    for own in (problem, problem.restore(problem.describe(), stored), again):
+        assert own.predictor.fixed.names == ["Intercept", "level[high]"]
 
 
 def test_errors_name_the_rows(times):

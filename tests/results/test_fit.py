@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 from typer.testing import CliRunner
 
 import rtmpt_jax as rtmpt
@@ -66,6 +67,7 @@ def test_estimates_that_are_really_the_prior_are_marked(fit, trials):
     assert marked[["quantity", "group"]].to_numpy().tolist() == [["time_minus", "a"]]
     assert abs(marked["contraction"].item()) < 4 * np.sqrt(2 / marked["ess_bulk"].item())
     assert "say little about d- in a." in unseen.verdict()
+    assert rtmpt.contrast(unseen, {"d- in a": 1, "d+ in a": -1})["mostly_prior"].item()
 
 
 def test_only_the_seed_changes_the_draws(fit, trials):
@@ -144,6 +146,32 @@ def test_an_interrupted_fit_resumes_to_the_same_draws(fit, trials, tmp_path, mon
     problem = replace(fit.problem, model=saved_again)
     assert Checkpoint(options["checkpoint"], problem, fit.settings).load()[0].met
     assert seen[:4] == [0, 50, 100, 100]
+
+
+def test_by_default_an_interrupted_fit_resumes_and_then_leaves_nothing(trials, monkeypatch):
+    def interrupted(runner, run):
+        raise KeyboardInterrupt
+
+    options = {"seed": 77, "ess": 100, "r_hat": 1.05, "progress": False}
+    with monkeypatch.context() as patch:
+        patch.setattr(Runner, "proceed", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            rtmpt.fit(SMALL, trials, **options)
+    monkeypatch.setattr(Runner, "begin", None)  # so the warm-up cannot be repeated
+    resumed = rtmpt.fit(SMALL, trials, **options)
+    assert not Checkpoint(None, resumed.problem, resumed.settings).path.exists()
+
+
+def test_one_person_gets_their_own_estimates():
+    table = rtmpt.simulate(SMALL, SMALL_TRUTH, people={"a": 1}, trials=300)
+    alone = rtmpt.fit(SMALL, table, progress=False)
+    assert alone.converged
+    assert "only one person" in alone.verdict()
+    row = alone.summary().query("quantity == 'probability'").iloc[0]
+    exact = stats.beta(*(table["category"].value_counts()[["yes", "no"]] + 1))
+    assert abs(row["median"] - exact.median()) < 4 * 1.25 * exact.std() / np.sqrt(row["ess_bulk"])
+    assert row["hdi_high"] - row["hdi_low"] == pytest.approx(3.92 * exact.std(), rel=0.2)
+    assert alone.summary().query("quantity == 'sd_probability'")["mostly_prior"].all()
 
 
 def test_simulating_from_a_fit(fit):

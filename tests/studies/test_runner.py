@@ -1,7 +1,9 @@
 import json
+import re
 import threading
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from distributed.cli import dask_worker
 
 import rtmpt_jax as rtmpt
 from rtmpt_jax.devices import batches, programs
@@ -123,12 +126,18 @@ def test_batches_fit_the_same_data_sets_and_go_on_when_memory_runs_out(
 
 
 def test_a_cluster_that_loses_a_worker(whole, tmp_path):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    """Its workers have the options that the manual prints."""
+    manual = (Path(__file__).parents[2] / "docs/studies.md").read_text(encoding="utf-8")
+    printed = re.search(r'dask worker (.*)"', manual)[1].split()
+    worker = dask_worker.main.make_context("worker", printed).params
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    options |= {"memory_limit": worker["memory_limit"], "threads_per_worker": worker["nthreads"]}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=2, **options) as cluster,
         Client(cluster) as client,
     ):
         nanny, killed = cluster.workers[0], []
+        assert not nanny.memory_manager.memory_limit  # or Dask would kill it at one core's share
 
         def kill_while_busy():
             for _ in range(3000):

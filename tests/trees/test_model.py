@@ -77,7 +77,7 @@ def test_errors_name_the_cause(text, message):
 
 @pytest.mark.parametrize(
     "bad",
-    [["do = x"], ["do = g+"], ["g+ = 0.1"], ["g = 1"], ["g"], ["g = .5", "do = .4", "g = do"]],
+    [["do = x"], ["do = g+"], ["g+ = 0.1"], ["g = 1.5"], ["g"], ["g = .5", "do = .4", "g = do"]],
 )
 def test_bad_restrictions(bad):
     with pytest.raises(InputError, match="Cannot apply"):
@@ -104,6 +104,21 @@ def test_priors_by_parameter_under_any_of_its_names():
     np.testing.assert_array_equal(prior.population.mean.location, [0, 0, 0, 0, 0.5, 0.7])
     with pytest.raises(InputError, match="no parameter 'd\\+'"):
         planned(AWKWARD, priors=Priors(rate_rate={"d+": 1}))
+
+
+def test_restrictions_as_lists_texts_and_files(tmp_path):
+    model, text = Model.builtin("detect_guess"), "do = dn  # one detection\r\n\r\ng = 0.5\r\n"
+    (tmp_path / "r.txt").write_text(text, newline="")
+    for stated in (["do = dn", "g = 0.5"], text, tmp_path / "r.txt", str(tmp_path / "r.txt")):
+        assert model.restrict(stated) == model.restrict("do = dn", "g = 0.5")
+    one_threshold = model.restrict("dn = 0")
+    assert [str(p) for p in set(model.paths) - set(one_threshold.possible_paths)] == ["dn"]
+
+
+def test_a_binary_file_gets_advice(tmp_path):
+    (tmp_path / "project.mpt").write_bytes(b"\xac\xed\x00\x05sr\x00\x11")
+    with pytest.raises(InputError, match=r"in multiTree, as an \.eqn"):
+        Model.from_file(tmp_path / "project.mpt")
 
 
 def test_identification_by_counts():
