@@ -17,7 +17,8 @@ from rtmpt_jax.devices.calls import Step
 from rtmpt_jax.files import cache_folder
 from rtmpt_kernels.fusion import CPU_OPTIONS, traced_for
 
-_MOST_PROGRAMS = 120  # a fit has about 16, and each holds about 8 MB and 200 memory maps
+_MOST_PROGRAMS = 120  # a fit has about 16, and each holds about 8 MB
+_MOST_MAPS = 40_000  # Linux kills a process at 65,530, and each program holds hundreds
 _COMPILED = "compiled"
 _RAISE = "jax_raise_persistent_cache_errors"
 
@@ -33,12 +34,22 @@ _slots_lock = threading.Lock()
 
 
 def _slot(name: Hashable) -> _Slot:
-    """The least recently used one makes room."""
+    """It counts as the one used last."""
     with _slots_lock:
         _slots[name] = slot = _slots.pop(name, None) or _Slot()
-        if len(_slots) > _MOST_PROGRAMS:
-            _slots.popitem(last=False)
     return slot
+
+
+def _memory_maps() -> int:
+    listed = Path("/proc/self/maps")
+    return listed.read_bytes().count(b"\n") if listed.exists() else 0
+
+
+def _make_room() -> None:
+    """For one more program, by dropping those that were used longest ago."""
+    with _slots_lock:
+        while len(_slots) > _MOST_PROGRAMS or (len(_slots) > 1 and _memory_maps() > _MOST_MAPS):
+            _slots.popitem(last=False)
 
 
 @contextmanager
@@ -112,6 +123,7 @@ class Programs:
         slot = _slot((signature(step, static, arguments), self.device))
         with slot.lock, precision():
             if slot.program is None:
+                _make_room()
                 jitted = jax.jit(
                     partial(step, static),
                     donate_argnums=[0] if in_place else [],
