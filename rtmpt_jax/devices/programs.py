@@ -1,5 +1,6 @@
 """Compile a step once for each device and each shape of its arguments."""
 
+import gc
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
@@ -46,10 +47,13 @@ def _memory_maps() -> int:
 
 
 def _make_room() -> None:
-    """For one more program, by dropping those that were used longest ago."""
-    with _slots_lock:
-        while len(_slots) > _MOST_PROGRAMS or (len(_slots) > 1 and _memory_maps() > _MOST_MAPS):
-            _slots.popitem(last=False)
+    """If too many programs are kept, drop the third that was used longest ago."""
+    if len(_slots) > _MOST_PROGRAMS or _memory_maps() > _MOST_MAPS:
+        with _slots_lock:
+            for _ in range(len(_slots) // 3):
+                _slots.popitem(last=False)
+        jax.clear_caches()  # what JAX noted while tracing them would stay for ever
+        gc.collect()
 
 
 @contextmanager
