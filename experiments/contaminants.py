@@ -115,7 +115,7 @@ def large() -> None:
     rt += (chance > 1 - rate) * rng.exponential(2500, len(person))
     rt = np.where(chance < rate, rng.uniform(5, 400, len(person)), rt)
     trials = pd.DataFrame({"person": person, "x": x, "rt": rt.round()})
-    for seed in (0, 1, 2):  # the first compiles
+    for seed in (0, 1):  # the first compiles
         for contaminants in (False, None):
             options = {"contaminants": contaminants, "seed": seed, "progress": False}
             fit = rtmpt.regress("rt ~ x + (1 + x | person)", trials, **options)
