@@ -77,7 +77,7 @@ def alarms() -> None:
 def shifts() -> None:
     """With no junk, the mixture is forced on: that is what a false alarm does."""
     for family, (fit, model, truth, design) in FAMILIES.items():
-        for seed in (1, 2):
+        for seed in (1, 2, 3):
             trials = rtmpt.simulate(model, truth, people=25, seed=seed, **design)
             clean = fit(model, trials, contaminants=False, progress=False)
             keys = clean.problem.catalogue.rows("population")["key"]
