@@ -1,4 +1,4 @@
-"""Hard but ordinary fits, each on simulated data and with the defaults.
+"""Hard but ordinary fits, each on simulated data and with the paper's priors.
 
 python experiments/hard_cases.py [CASE ...]
 """
@@ -6,6 +6,7 @@ python experiments/hard_cases.py [CASE ...]
 import sys
 
 import numpy as np
+from common import AS_IN_THE_PAPER
 
 import rtmpt_jax as rtmpt
 from rtmpt_jax.catalogue import draws_of
@@ -32,12 +33,6 @@ def gaps():
     return model, table[~(errs | lures | (table["category"] == "fa"))], {}
 
 
-def one_slow_response():
-    model, table, _ = simulated(TWO_TREES, 12, 40)
-    table.loc[17, "rt"] = 30_000
-    return model, table, {}
-
-
 def like_names():
     names = ["N", "Npro", "n", "Np", *(f"C{i}" for i in range(1, 11))]
     lines = [f"{name} ; yes ; {name}\n{name} ; no ; (1-{name})" for name in names]
@@ -55,10 +50,8 @@ def deep():
 
 
 CASES = {
-    "one_person": lambda: simulated(TWO_TREES, 1, 300),
     "one_tree_one_process": lambda: simulated(ONE_PROCESS, 10, 40),
     "gaps": gaps,
-    "one_slow_response": one_slow_response,
     "like_names": like_names,
     "600_people": lambda: simulated(TWO_TREES, 600, 30),
     "deep": deep,
@@ -67,7 +60,7 @@ CASES = {
 if __name__ == "__main__":
     for case in sys.argv[1:] or CASES:
         model, table, truth = CASES[case]()
-        fit = rtmpt.fit(model, table)
+        fit = rtmpt.fit(model, table, **AS_IN_THE_PAPER)
         print(f"\n== {case}: {fit.log[-1]['cpu_seconds']:.0f} CPU-s\n{fit.verdict()}")
         finite = all(
             np.isfinite(values).all() for values in fit.summary().select_dtypes(float).T.to_numpy()

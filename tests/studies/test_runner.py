@@ -19,6 +19,7 @@ from rtmpt_jax.devices.batches import Batches
 from rtmpt_jax.process import problem
 from rtmpt_jax.samplers.run import Runner
 from rtmpt_jax.studies import defaults
+from rtmpt_jax.studies import spec as specs
 from rtmpt_kernels.fusion import traced_for
 from tests.cases import SMALL, SMALL_TRUTH
 
@@ -87,7 +88,7 @@ def test_a_study_grows_under_the_defaults_that_it_began_with(whole, tmp_path, mo
         a_new_setting: float = 1.0
 
     run(tmp_path, 1)
-    for module in (problem, defaults):
+    for module in (problem, defaults, specs):
         monkeypatch.setattr(module, "Priors", LaterPriors)
     grown = run(tmp_path, 2).fits
     assert grown["ess"].equals(whole.fits["ess"][:2])
