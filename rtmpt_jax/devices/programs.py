@@ -18,8 +18,8 @@ from rtmpt_jax.devices.calls import Step
 from rtmpt_jax.files import cache_folder
 from rtmpt_kernels.fusion import CPU_OPTIONS, traced_for
 
-_MOST_PROGRAMS = 120  # a fit has about 16, and each holds about 8 MB
-_MOST_MAPS = 40_000  # Linux kills a process at 65,530, and each program holds hundreds
+_MOST_PROGRAMS = 240  # a fit has about 16, and each holds about 8 MB
+_MOST_MAPS = 52_000  # Linux kills a process at 65,530, and each program holds hundreds
 _COMPILED = "compiled"
 _RAISE = "jax_raise_persistent_cache_errors"
 

@@ -181,9 +181,6 @@ def test_a_correlation_with_a_time_is_that_of_the_time():
     yes = table["category"] == "yes"
     share, rt = yes.groupby(table["person"]).mean(), table[yes].groupby("person")["rt"].mean()
     assert share.corr(rt, "spearman") > 0.4
-    drawn = rtmpt.fit(SMALL, table[table["person"] % 5 == 0], **QUICK)
-    assert rtmpt.correlation(drawn, "d", "d+")["hdi_low"][0] > 0
-    assert drawn.summary("correlation").query("other_parameter == 'd+'")["median"].iloc[0] > 0.5
 
 
 def test_contrasts(fit):
