@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from rtmpt_jax.analysis.criteria import mode_weights
 from rtmpt_jax.devices.batches import vmapped
 from rtmpt_jax.devices.calls import Each
 from rtmpt_jax.process import gibbs
@@ -73,7 +74,7 @@ def test_every_step_lowers_for_cuda():
             evidence.anneal(family, key, white[0], True, 2, 0.9, tuning, data),
             disagreements.refine(family, key, rough, draws[:1], crowd, data),
             [one.advance(family, key, chain, tuning, 1, 0.0, data) for one in (gibbs, hmc)],
-            summaries.criteria(family, draws, data),
+            summaries.criteria(family, draws, mode_weights([len(draws)]), data),
         )
 
     design = jax.tree.map(lambda x: jnp.asarray(x)[None], problem.design)
