@@ -78,13 +78,15 @@ def prepare_folder(folder: PathLike) -> Path:
     return Path(folder)
 
 
-def cache_folder(name: str) -> Path:
-    """Within the user's cache, which first loses its least recently used files if it is too big."""
-    root = platformdirs.user_cache_path("rtmpt_jax")
+def cache_folder(name: str = "") -> Path:
+    return platformdirs.user_cache_path("rtmpt_jax") / name
+
+
+def prune_cache() -> None:
+    """If the user's cache is too big, it loses its least recently used files."""
     with suppress(OSError):  # another process may be pruning too
-        files = {path: path.stat() for path in root.rglob("*") if path.is_file()}
+        files = {path: path.stat() for path in cache_folder().rglob("*") if path.is_file()}
         room = _MOST_CACHED_BYTES
         for path in sorted(files, key=lambda p: -max(files[p].st_atime, files[p].st_mtime)):
             if (room := room - files[path].st_size) < 0:
                 path.unlink()
-    return root / name

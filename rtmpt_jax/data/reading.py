@@ -47,9 +47,14 @@ class _Reader:
             self.notes.append("There is no column of people, so each of those is one person.")
         self.rows = pd.DataFrame()
 
-    def begin(self, roles: Sequence[str]) -> None:
-        """With the people. Rows with none of these roles, such as instructions, are no trials."""
-        empty = np.all([cells.has_no_value(self.column(role)) for role in roles], axis=0)
+    def begin(self, roles: Sequence[str], labels: Sequence[str] = ()) -> None:
+        """With the people. Rows with none of these roles, such as instructions, are no trials.
+
+        The model's own ``labels`` count as values, even if one is a word like 'none'.
+        """
+        columns = [self.column(role) for role in roles]
+        lacking = [cells.has_no_value(c) & ~cells.text(c).isin(labels) for c in columns]
+        empty = np.all(lacking, axis=0)
         if len(roles) > 1 and empty.any() and not empty.all():
             self.notes.append(
                 f"{empty.sum():,} rows have no {' and no '.join(roles)}, and were passed over: "
@@ -183,7 +188,9 @@ def read_trials(
     reader = _Reader(source, roles, covariates, item, named, hints)
     if not planned:
         _one_row_for_each_trial(reader, model, with_times)
-    reader.begin(["tree"] * (reader.has("tree") and not planned) + ["category"])
+    reader.begin(
+        ["tree"] * (reader.has("tree") and not planned) + ["category"], [*model.trees, *names]
+    )
     rows = reader.rows
     reader.label("group", ONE_GROUP)
     reader.label("tree", model.trees[0] if len(model.trees) == 1 else None)

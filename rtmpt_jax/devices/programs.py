@@ -15,7 +15,7 @@ import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
 from rtmpt_jax.devices.calls import Step
-from rtmpt_jax.files import cache_folder
+from rtmpt_jax.files import cache_folder, prune_cache
 from rtmpt_kernels.fusion import CPU_OPTIONS, traced_for
 
 _MOST_PROGRAMS = 240  # a fit has about 16, and each holds about 8 MB
@@ -25,20 +25,20 @@ _RAISE = "jax_raise_persistent_cache_errors"
 
 
 @dataclass
-class _Slot:
+class _Entry:
     lock: threading.Lock = field(default_factory=threading.Lock)
     program: jax.stages.Compiled | None = None
 
 
-_slots: OrderedDict[Hashable, _Slot] = OrderedDict()
-_slots_lock = threading.Lock()
+_entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+_entries_lock = threading.Lock()
 
 
-def _slot(name: Hashable) -> _Slot:
+def _entry(name: Hashable) -> _Entry:
     """It counts as the one used last."""
-    with _slots_lock:
-        _slots[name] = slot = _slots.pop(name, None) or _Slot()
-    return slot
+    with _entries_lock:
+        _entries[name] = entry = _entries.pop(name, None) or _Entry()
+    return entry
 
 
 def _memory_maps() -> int:
@@ -48,10 +48,10 @@ def _memory_maps() -> int:
 
 def _make_room() -> None:
     """If too many programs are kept, drop the third that was used longest ago."""
-    if len(_slots) > _MOST_PROGRAMS or _memory_maps() > _MOST_MAPS:
-        with _slots_lock:
-            for _ in range(len(_slots) // 3):
-                _slots.popitem(last=False)
+    if len(_entries) > _MOST_PROGRAMS or _memory_maps() > _MOST_MAPS:
+        with _entries_lock:
+            for _ in range(len(_entries) // 3):
+                _entries.popitem(last=False)
         jax.clear_caches()  # what JAX noted while tracing them would stay for ever
         gc.collect()
 
@@ -74,6 +74,7 @@ def disk_cache() -> Iterator[None]:
         yield
         return
     compilation_cache.reset_cache()
+    prune_cache()
     raised = jax.config.values[_RAISE]
     jax.config.update("jax_compilation_cache_dir", str(cache_folder(_COMPILED)))
     jax.config.update(_RAISE, True)
@@ -124,9 +125,9 @@ class Programs:
         self, step: Step, static: Hashable, *arguments: Any, in_place: bool = False
     ) -> jax.stages.Compiled:
         """With ``in_place`` the result takes over the memory of the first argument."""
-        slot = _slot((signature(step, static, arguments), self.device))
-        with slot.lock, precision():
-            if slot.program is None:
+        entry = _entry((signature(step, static, arguments), self.device))
+        with entry.lock, precision():
+            if entry.program is None:
                 _make_room()
                 jitted = jax.jit(
                     partial(step, static),
@@ -134,8 +135,8 @@ class Programs:
                     compiler_options=CPU_OPTIONS if self.device.platform == "cpu" else None,
                 )
                 with jax.default_device(self.device), traced_for(self.device.platform):
-                    slot.program = _compile(jitted.lower(*arguments))
-            return slot.program
+                    entry.program = _compile(jitted.lower(*arguments))
+            return entry.program
 
     def prepare(self, step: Step, static: Hashable, *arguments: Any) -> None:
         """Compile in the background, while the device works."""

@@ -4,7 +4,7 @@ The path runs from the mode's Gaussian q to the posterior p through q^(1 - heat)
 up gives, on average, a lower bound on the log mass, and annealing down an upper bound (Grosse,
 Ghahramani & Adams 2015). Near the top the path spreads along ridges faster than any chain can
 follow, so annealing stops short there, and the mode's own draws bridge the rest by importance
-sampling.
+sampling. Annealing is confined to the mode's `Region`, or it would count a heavier neighbour's mass.
 """
 
 from typing import NamedTuple
@@ -27,6 +27,9 @@ MOST_STEPS = 40
 _FIRST_HEAT = 0.2  # below this the heat moves evenly
 _LEAST_EFFECTIVE_SHARE = 0.06
 _BATCHES = 8
+_LEAST_DISTANCE = (
+    2.0  # in the sum of two modes' SDs; a nearer bound would cut off a mode's own mass
+)
 
 
 class Evidence(NamedTuple):
@@ -37,6 +40,32 @@ class Evidence(NamedTuple):
 
     def relative_to(self, other: "Evidence") -> "Evidence":
         return Evidence(self.estimate - other.estimate, float(np.hypot(self.error, other.error)))
+
+
+class Region(NamedTuple):
+    """Bounds on the population means, which part a mode from the others."""
+
+    low: Float[np.ndarray, " mean"]
+    high: Float[np.ndarray, " mean"]
+
+    @classmethod
+    def of(
+        cls, mode: int, centres: Float[np.ndarray, "mode mean"], sds: Float[np.ndarray, "mode mean"]
+    ) -> "Region":
+        """Each other mode is kept out along the mean in which it lies furthest away."""
+        low, high = np.full(centres.shape[1], -np.inf), np.full(centres.shape[1], np.inf)
+        for distance in (centres - centres[mode]) / (sds + sds[mode]):
+            mean = np.abs(distance).argmax()
+            bound = centres[mode, mean] + distance[mean] * sds[mode, mean]
+            if distance[mean] > _LEAST_DISTANCE:
+                high[mean] = min(high[mean], bound)
+            elif distance[mean] < -_LEAST_DISTANCE:
+                low[mean] = max(low[mean], bound)
+        return cls(low, high)
+
+    def holds(self, position: Position) -> Bool[Array, ""]:
+        means = position[: len(self.low)]
+        return ((means > self.low) & (means < self.high)).all()
 
 
 class Bridge(NamedTuple):
@@ -91,6 +120,7 @@ def anneal(
     upward: Bool[Array, ""],
     stages: Int[Array, ""],
     top: Scalar,
+    region: Region,
     tuning: Tuning,
     data: Data,
 ) -> Scalar:
@@ -124,6 +154,8 @@ def anneal(
         surplus = safe_energy_diff(
             white @ white / 2 - share * log_ratio, moved @ moved / 2 - share * new_ratio + gain
         )
+        inside = region.holds(metric.centre + metric.colour(moved))
+        surplus = jnp.where(inside, surplus, -jnp.inf)
         (white, log_ratio), _ = static_binomial_sampling(
             accept_key, jnp.where(stage > 0, surplus, 0), (white, log_ratio), (moved, new_ratio)
         )

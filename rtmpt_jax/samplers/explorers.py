@@ -64,6 +64,12 @@ def four_chains(explorers: Sequence[Explorer]) -> Held:
     return pick([explorer.chains for explorer in picked], np.arange(CHAINS), numbers)
 
 
+def spread(explorers: Sequence[Explorer]) -> Float[np.ndarray, "2 mean"]:
+    """The centre and the SD of all their draws of the population means."""
+    centre, sd = np.array([e.centre for e in explorers]), np.array([e.sd for e in explorers])
+    return np.array([centre.mean(0), np.sqrt(centre.var(0) + (sd**2).mean(0))])
+
+
 def linked(explorers: Sequence[Explorer]) -> Bool[np.ndarray, "explorer explorer"]:
     """The pairs that no population mean separates."""
     centre, sd = np.array([e.centre for e in explorers]), np.array([e.sd for e in explorers])

@@ -12,8 +12,8 @@ from rtmpt_jax.devices.pools import Held
 from rtmpt_jax.samplers.chain import CHAINS, Chunk, Tuning
 from rtmpt_jax.samplers.disagreements import find_jumps
 from rtmpt_jax.samplers.engine import Engine, spaced
-from rtmpt_jax.samplers.evidence import Bridge, Evidence, anneal, log_ratios
-from rtmpt_jax.samplers.explorers import Explorer, history, overlapping
+from rtmpt_jax.samplers.evidence import Bridge, Evidence, Region, anneal, log_ratios
+from rtmpt_jax.samplers.explorers import Explorer, history, overlapping, spread
 from rtmpt_jax.samplers.hmc import MAX_STEPS
 from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.metric import METRIC_DRAWS
@@ -55,12 +55,13 @@ def _weigh(engine: Engine, modes: list[Mode], groups: list[list[Explorer]]) -> W
         for group, mode in zip(groups, modes, strict=True)
     ]
     whitened, bridges = [white for white, _ in found], [Bridge.widest(ratio) for _, ratio in found]
+    centres, sds = np.swapaxes([spread(group) for group in groups], 0, 1)
 
     def annealing(i: int, stages: int) -> Call:
         draws = whitened[i][np.tile(bridges[i].starts(_RUNS), 2)]
         each = map(Each, (engine.keys(2 * _RUNS), draws, np.repeat([True, False], _RUNS)))
-        tuning = modes[i].tuning._replace(jumps=None)
-        return engine.call(anneal, *each, Common(stages), bridges[i].top, tuning)
+        region, tuning = Region.of(i, centres, sds), modes[i].tuning._replace(jumps=None)
+        return engine.call(anneal, *each, Common(stages), bridges[i].top, region, tuning)
 
     modes, in_doubt = list(modes), list(range(len(modes)))
     for stages in _STAGES:

@@ -58,13 +58,26 @@ def test_a_failed_write_gets_a_message_and_leaves_the_earlier_file(
     assert rtmpt.load(tmp_path).converged
 
 
+def test_a_write_that_the_system_cuts_short_leaves_the_earlier_file(regression, tmp_path):
+    resource = pytest.importorskip("resource")
+    regression.save(tmp_path / "fit.nc")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        with pytest.raises(rtmpt.InputError, match="Make room"):
+            regression.save(tmp_path / "fit.nc")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert rtmpt.load(tmp_path).converged
+
+
 def test_the_cache_loses_its_oldest_files(tmp_path, monkeypatch):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path)
     monkeypatch.setattr(files, "_MOST_CACHED_BYTES", 25)
     for age in range(4):
         (tmp_path / str(age)).write_bytes(b"x" * 10)
         os.utime(tmp_path / str(age), (1000 - age, 1000 - age))
-    files.cache_folder("compiled")
+    files.prune_cache()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1"]
 
 

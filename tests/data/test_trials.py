@@ -168,3 +168,9 @@ def test_time_outs_as_labs_record_them(category, rt):
 def test_a_deadline_in_doubt_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         read_trials(MODEL, CLEAN, **options)
+
+
+def test_a_label_of_the_model_is_no_missing_value():
+    model = Model.from_text("none ; none ; a\nnone ; some ; (1-a)")
+    table = CLEAN.assign(tree="none", category=["none", "some"] * 2)
+    assert category_codes(model, read_trials(model, table).table).tolist() == [0, 1, 0, 1]

@@ -63,6 +63,7 @@ def test_every_step_lowers_for_cuda():
     family = problem.family
     crowd = disagreements.Crowd(*np.ones((2, family.dimensions.block)))
     known = disagreements.as_jumps([], crowd, None, urgent=False)
+    region = evidence.Region.of(0, *np.ones((2, 1, family.dimensions.means)))
 
     def steps(_, key, design):
         data = simulated(family, design, key)
@@ -71,7 +72,7 @@ def test_every_step_lowers_for_cuda():
         white, _ = evidence.log_ratios(family, draws, tuning.metric, data)
         rough = disagreements.view(family, draws, data)
         return (
-            evidence.anneal(family, key, white[0], True, 2, 0.9, tuning, data),
+            evidence.anneal(family, key, white[0], True, 2, 0.9, region, tuning, data),
             disagreements.refine(family, key, rough, draws[:1], crowd, data),
             [one.advance(family, key, chain, tuning, 1, 0.0, data) for one in (gibbs, hmc)],
             summaries.criteria(family, draws, mode_weights([len(draws)]), data),

@@ -13,7 +13,7 @@ def scaled(factor, x):
 
 
 def test_only_the_programs_used_last_are_kept(monkeypatch):
-    monkeypatch.setattr(programs, "_slots", type(programs._slots)())
+    monkeypatch.setattr(programs, "_entries", type(programs._entries)())
     monkeypatch.setattr(programs, "_MOST_PROGRAMS", 3)
     cpu, x = Programs(jax.devices("cpu")[0]), np.ones(2)
     kept = [weakref.ref(cpu.compiled(scaled, factor, x)) for factor in (1, 2, 3, 1, 4, 5)]
@@ -29,7 +29,7 @@ def test_a_cache_entry_that_was_cut_short_is_written_again(tmp_path, monkeypatch
     jax.config.update(least, 0)
     try:
         for _ in range(2):
-            monkeypatch.setattr(programs, "_slots", type(programs._slots)())
+            monkeypatch.setattr(programs, "_entries", type(programs._entries)())
             with disk_cache():
                 Programs(jax.devices("cpu")[0]).compiled(scaled, 7, np.ones(3))
             (entry,) = tmp_path.glob("compiled/*")
