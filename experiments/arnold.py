@@ -20,7 +20,7 @@ KEYS = ["quantity", "name", "group"]
 
 def monte_carlo_errors(fit: rtmpt.Fit) -> pd.DataFrame:
     """The median, the width of the central 95% interval, and their standard errors."""
-    labels, draws = fit.problem.catalogue.estimates(fit.posterior, "population")
+    labels, draws = fit.bound.estimands.estimates(fit.posterior, "population")
     low, median, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=(0, 1))
     errors = [arviz_stats.mcse(draws, method="quantile", prob=p) for p in (0.025, 0.5, 0.975)]
     return labels.assign(

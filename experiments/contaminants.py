@@ -12,8 +12,8 @@ import pandas as pd
 from common import hardware
 
 import rtmpt_jax as rtmpt
-from rtmpt_jax.catalogue import draws_of
 from rtmpt_jax.data.strays import strays
+from rtmpt_jax.estimands import draws_of
 
 TREE = rtmpt.Model.builtin("detect_guess").restrict("do = dn", "do- = dn-", "do+ = dn+")
 MOTOR = {"motor[old]": 450, "motor[new]": 500}
@@ -80,19 +80,19 @@ def shifts() -> None:
         for seed in (1, 2, 3):
             trials = rtmpt.simulate(model, truth, people=25, seed=seed, **design)
             clean = fit(model, trials, contaminants=False, progress=False)
-            keys = clean.problem.catalogue.rows("population")["key"]
-            before = draws_of(clean.posterior, clean.problem.catalogue.find(keys))
+            keys = clean.bound.estimands.rows("population")["key"]
+            before = draws_of(clean.posterior, clean.bound.estimands.find(keys))
             for kind in JUNK:
                 options = {"contaminants": True} if kind == "none" else {}
                 dirty = fit(model, with_junk(trials, kind, seed), progress=False, **options)
-                after = draws_of(dirty.posterior, dirty.problem.catalogue.find(keys))
+                after = draws_of(dirty.posterior, dirty.bound.estimands.find(keys))
                 moved = abs(np.median(after, (0, 1)) - np.median(before, (0, 1))) / before.std(
                     (0, 1)
                 )
                 cost = dirty.log[-1]["cpu_seconds"] / clean.log[-1]["cpu_seconds"]
                 print(
                     f"{family} {seed}, {kind}: {moved.max():.2f} SDs in {keys[moved.argmax()]}; "
-                    f"contaminants {dirty.problem.contaminants}, converged {dirty.converged}, "
+                    f"contaminants {dirty.bound.contaminants}, converged {dirty.converged}, "
                     f"{cost:.1f} times the cost",
                     flush=True,
                 )
@@ -120,7 +120,7 @@ def large() -> None:
             options = {"contaminants": contaminants, "seed": seed, "progress": False}
             fit = rtmpt.regress("rt ~ x + (1 + x | person)", trials, **options)
             print(
-                f"Seed {seed}, contaminants {fit.problem.contaminants}: converged {fit.converged} "
+                f"Seed {seed}, contaminants {fit.bound.contaminants}: converged {fit.converged} "
                 f"after {fit.draws.outcome.iterations} iterations, "
                 f"{fit.log[-1]['cpu_seconds']:.0f} CPU-s",
                 flush=True,

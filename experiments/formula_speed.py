@@ -12,8 +12,8 @@ from common import HERE, hardware
 import rtmpt_jax as rtmpt
 from rtmpt_jax.devices.calls import Common, Each, once
 from rtmpt_jax.devices.choice import open_cores
-from rtmpt_jax.problem import observed_data
-from rtmpt_jax.process.problem import ProcessProblem
+from rtmpt_jax.models.bound import observed_data
+from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Tuning
 from rtmpt_jax.samplers.engine import Engine
 from rtmpt_jax.samplers.metric import estimate_metric
@@ -25,11 +25,11 @@ STEPS = 30  # of the leapfrog, in a trajectory
 CODINGS = {"own SD for each level": "0 + {0} + (0 + {0} | person)", "one person intercept": "{0}"}
 
 
-def problems(device) -> dict[str, ProcessProblem]:
+def problems(device) -> dict[str, BoundTree]:
     condition = read_spec(HERE / "recovery.toml").conditions[0]
     source, key = condition.source, np.array([0, 1], np.uint32)
     responses, _ = once(
-        device, draw_data_set, source.family, key, condition.population, source.design
+        device, draw_data_set, source.target, key, condition.population, source.data
     )
     table = source.labelled(responses)
     kind, old = table["tree"].str[:-1], table["category"] == "old"
@@ -39,7 +39,7 @@ def problems(device) -> dict[str, ProcessProblem]:
         strength=kind.mask(kind == "new"),
         base_rate="r" + table["tree"].str[-1],
     )
-    found = {"copied by hand": ProcessProblem.read(source.model, table)}
+    found = {"copied by hand": BoundTree.read(source.model, table)}
     for name, coding in CODINGS.items():
         formulas = [
             f"{process}{sign} ~ {coding.format(factor)}"
@@ -47,26 +47,24 @@ def problems(device) -> dict[str, ProcessProblem]:
             for sign in ("", "-", "+")
         ]
         model = rtmpt.Model.builtin("default_interventionist")
-        found[name] = ProcessProblem.read(model, two_trees, formulas=formulas)
+        found[name] = BoundTree.read(model, two_trees, formulas=formulas)
     return found
 
 
 def main() -> None:
     with open_cores() as cpu:
         ready, rows = [], []
-        for name, problem in problems(cpu).items():
-            observed = observed_data(problem, cpu).observed
-            engine = Engine(problem.family, problem.design, observed, (1,))
+        for name, bound in problems(cpu).items():
+            observed = observed_data(bound, cpu).observed
+            engine = Engine(bound.target, bound.data, observed, (1,))
             ((chains, draws, _, _),) = cpu.answer([engine.call(climb, Each(engine.keys()))])
             ((metric, _),) = cpu.answer([engine.call(estimate_metric, draws[0], 50.0, Common(4))])
             tuning = Tuning(metric, 0.05, float(STEPS))
             for sampler in ("hmc", "gibbs"):
                 ((moved, *_),) = cpu.answer(
-                    [engine.advance(problem.sampler(sampler), chains, tuning)]
+                    [engine.advance(bound.sampler(sampler), chains, tuning)]
                 )
-                ready.append(
-                    (name, sampler, engine.advance(problem.sampler(sampler), moved, tuning))
-                )
+                ready.append((name, sampler, engine.advance(bound.sampler(sampler), moved, tuning)))
         for name, sampler, call in ready * 5:  # in turn, so that drift hits all alike
             began = time.process_time()
             cpu.answer([call])

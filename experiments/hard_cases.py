@@ -9,7 +9,7 @@ import numpy as np
 from common import AS_IN_THE_PAPER
 
 import rtmpt_jax as rtmpt
-from rtmpt_jax.catalogue import draws_of
+from rtmpt_jax.estimands import draws_of
 
 TWO_TREES = rtmpt.Model.builtin("detect_guess").restrict("do = dn", "do- = dn-", "do+ = dn+")
 ONE_PROCESS = rtmpt.Model.from_text("t ; yes ; d\nt ; no ; (1-d)")
@@ -67,7 +67,7 @@ if __name__ == "__main__":
         )
         print(f"All finite: {finite}. Checks: {rtmpt.checks(fit, draws=100)['p_value'].tolist()}")
         if truth:
-            draws = draws_of(fit.posterior, fit.problem.catalogue.find(list(truth)))
+            draws = draws_of(fit.posterior, fit.bound.estimands.find(list(truth)))
             low, high = np.quantile(draws, [0.025, 0.975], axis=(0, 1))
             inside = (low < list(truth.values())) & (list(truth.values()) < high)
             print(

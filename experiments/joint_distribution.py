@@ -1,11 +1,10 @@
 """The tests' joint-distribution check with contaminants: of HMC with items and a deadline, and of
-Gibbs sampling.
+Gibbs sampling with a prior for one coefficient.
 
 python -m experiments.joint_distribution
 """
 
 import sys
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,11 +20,16 @@ from tests.samplers.test_joint_distribution import (
 
 if __name__ == "__main__":
     design = DESIGN | {"contaminants": True}
-    design["priors"] = replace(design["priors"], contaminant_rate=0.3, contaminant_log_sd=0.5)
+    design["priors"] = design["priors"].stated | {
+        "contaminant_rate": 0.3,
+        "contaminant_log_sd": 0.5,
+    }
     formulas = ["g ~ x + (1 | item)", "motor[left] ~ f"]
+    named = {"coefficient_mean": {"g: f[b]": 0.5}, "coefficient_sd": {"g: f[b]": 0.2}}
+    with_named = design | {"priors": design["priors"] | named}
     cases = [
         (planned(AWKWARD, **design, formulas=formulas, deadline=800), hmc_transition),
-        (planned(AWKWARD, **design, formulas="g ~ f"), gibbs_transition),
+        (planned(AWKWARD, **with_named, formulas="g ~ f"), gibbs_transition),
     ]
     with precision():
         worst = [np.abs(z_scores(*case)).max().round(1) for case in cases]

@@ -1,4 +1,4 @@
-"""The CPU time of the exact density and of the force, beside a sweep of the R package.
+"""The CPU time of the exact density and of the gradient, beside a sweep of the R package.
 
 python experiments/kernel_speed.py [PEER_SWEEPS]
 """
@@ -14,8 +14,8 @@ from common import ARNOLD, hardware, peer
 import rtmpt_jax as rtmpt
 from rtmpt_jax.devices.calls import once
 from rtmpt_jax.devices.choice import open_cores
-from rtmpt_jax.problem import observed_data
-from rtmpt_jax.process.problem import ProcessProblem
+from rtmpt_jax.models.bound import observed_data
+from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.samplers.engine import key_for
 
 
@@ -28,16 +28,16 @@ def repeat(function, position, count, data):
 
 def cost(model: rtmpt.Model, trials, **reading) -> dict:
     """Microseconds of CPU time for one chain."""
-    problem = ProcessProblem.read(model, trials, **reading)
-    family, clock = problem.family, time.process_time
+    bound = BoundTree.read(model, trials, **reading)
+    target, clock = bound.target, time.process_time
     with open_cores() as device:
-        data = observed_data(problem, device)
-        start = once(device, type(family).start, family, key_for(1), data)
-        row = {"trials": len(problem.trials.table), "nodes": family.packing.nodes}
+        data = observed_data(bound, device)
+        start = once(device, type(target).start, target, key_for(1), data)
+        row = {"trials": len(bound.trials.table), "nodes": bound.likelihood.packing.nodes}
         row["data_mb"] = sum(x.nbytes for x in jax.tree.leaves((data, start))) / 1e6
         for name, function, position, count in [
-            ("value_us", family.log_density, start, 100),
-            ("force_us", family.force, start.astype(np.float32), 1000),
+            ("value_us", target.log_density, start, 100),
+            ("gradient_us", target.approximate_gradient, start.astype(np.float32), 1000),
         ]:
             times = []
             for _ in range(4):
@@ -47,7 +47,7 @@ def cost(model: rtmpt.Model, trials, **reading) -> dict:
             row[name] = np.median(times[1:])
             memory = jax.jit(function).lower(position, data).compile().memory_analysis()
             row["work_mb"] = max(row.get("work_mb", 0), memory.temp_size_in_bytes / 1e6)
-    return row | {"problem": problem}
+    return row | {"bound": bound}
 
 
 def time_kernel(peer_sweeps: int) -> None:
@@ -61,9 +61,9 @@ def time_kernel(peer_sweeps: int) -> None:
         table = rtmpt.simulate(model, truth, people=people, trials=trials)
         rows[f"{people} people x {2 * trials} trials"] = cost(model, table)
     arnold = rows["Arnold"]
-    theirs = peer("arnold", model, arnold["problem"].trials.table, peer_sweeps)
-    print(pd.DataFrame(rows).drop("problem").T.astype(float).to_string(float_format="%.4g"))
-    ratio = 1e6 * theirs.sweep_seconds / (arnold["value_us"] + arnold["force_us"])
+    theirs = peer("arnold", model, arnold["bound"].trials.table, peer_sweeps)
+    print(pd.DataFrame(rows).drop("bound").T.astype(float).to_string(float_format="%.4g"))
+    ratio = 1e6 * theirs.sweep_seconds / (arnold["value_us"] + arnold["gradient_us"])
     print(f"One sweep takes {1000 * theirs.sweep_seconds:.0f} ms ({theirs.source}).")
     print(f"Value and gradient together take 1/{ratio:.0f} of that.")
 

@@ -14,7 +14,6 @@ import pandas as pd
 from common import ARNOLD, AS_IN_THE_PAPER, EXAMPLE, HERE, SHARED
 
 import rtmpt_jax as rtmpt
-from rtmpt_jax.catalogue import is_spread
 from rtmpt_jax.devices.batches import Batches, vmapped
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.engine import step_of
@@ -49,8 +48,11 @@ def agreement(folder: Path) -> str:
     )
     theirs = theirs.loc[ours.index.intersection(theirs.index)]
     ours = ours.loc[theirs.index]
-    rows = read_spec(HERE / "recovery.toml").conditions[0].followed
-    means = np.flatnonzero((rows["level"] == "population") & ~is_spread(rows["quantity"]))
+    (condition,) = read_spec(HERE / "recovery.toml").conditions
+    rows = condition.followed
+    means = np.flatnonzero(
+        (rows["level"] == "population") & ~rows["quantity"].isin(condition.source.estimands.sds)
+    )
 
     def column(fits, name):
         return np.stack(fits[name])[:, means]
@@ -148,5 +150,5 @@ def fits(device: str, only: str | None = None):
         start = fit.run._replace(modes=modes, iterations=0, thin=1, met=False)
         settings = replace(fit.settings, sampler="gibbs", max_iterations=250)
         warmed = [{"seconds": 0.0, "cpu_seconds": 0.0}]
-        gibbs = rtmpt.Fit.sampled(fit.problem, settings, (start, warmed), None, device, False)
+        gibbs = rtmpt.Fit.sampled(fit.bound, settings, (start, warmed), None, device, False)
         yield shown(pd.DataFrame([_row(name, own, reference) for own in (fit, gibbs)]))

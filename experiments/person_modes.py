@@ -21,14 +21,14 @@ from rtmpt_jax.studies.spec import read_spec
 
 def main(dataset: int, person: int, process: str, seeds: list[int]) -> None:
     spec = read_spec(HERE / "recovery.toml")
-    problem, population = spec.conditions[0].source, spec.conditions[0].population
-    arguments = key_for(spec.settings.seed, 0, dataset), population, problem.design
+    bound, population = spec.conditions[0].source, spec.conditions[0].population
+    arguments = key_for(spec.settings.seed, 0, dataset), population, bound.data
     with open_cores() as device:
-        responses, _ = once(device, draw_data_set, problem.family, *arguments)
+        responses, _ = once(device, draw_data_set, bound.target, *arguments)
     print(hardware())
     for seed in seeds:
         fit = rtmpt.fit(
-            problem.model, problem.labelled(responses), seed=seed, progress=False, **AS_IN_THE_PAPER
+            bound.model, bound.labelled(responses), seed=seed, progress=False, **AS_IN_THE_PAPER
         )
         own = fit.posterior.sel(person=str(person), process=process)
         slower = (own["person_time_minus"] > own["person_time_plus"]).to_numpy().astype(float)

@@ -54,7 +54,7 @@ def disagreement(first: list[rtmpt.Fit], second: list[rtmpt.Fit]) -> float:
     """The largest difference of a posterior mean, in Monte Carlo standard errors."""
     pooled = [
         np.concatenate(
-            [f.problem.catalogue.estimates(f.posterior, "population").draws[:, -500:] for f in fits]
+            [f.bound.estimands.estimates(f.posterior, "population").draws[:, -500:] for f in fits]
         )
         for fits in (first, second)
     ]
@@ -68,7 +68,7 @@ def main(peer_sweeps: int) -> None:
     short = {"sampler": "gibbs", "progress": False, **AS_IN_THE_PAPER}
     rtmpt.fit(*EXAMPLE, max_iterations=1, **short)
     gibbs = [rtmpt.fit(*EXAMPLE, seed=seed, ess=80, r_hat=1.05, **short) for seed in SEEDS]
-    theirs = peer("example", fit.problem.model, fit.problem.trials.table, peer_sweeps)
+    theirs = peer("example", fit.bound.model, fit.bound.trials.table, peer_sweeps)
     rate = theirs.ess_per_sweep / theirs.sweep_seconds
 
     table = pd.DataFrame(map(figures, [*hmc, *gibbs]))

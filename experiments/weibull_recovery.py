@@ -2,8 +2,7 @@
 
 python experiments/weibull_recovery.py OUT [DATASETS]
 
-The truth is the paper's mean curve, 404 + 372 f^-0.168 ms. The data are Weibull, and then inverse
-Gaussian with the same means and SDs.
+The truth is the paper's mean curve, 404 + 372 f^-0.168 ms.
 """
 
 import sys
@@ -38,35 +37,8 @@ def design() -> pd.DataFrame:
     )
 
 
-def inverse_gaussian(plan: pd.DataFrame, seed: int) -> pd.DataFrame:
-    rng, person = np.random.default_rng(seed), plan["person"].to_numpy()
-    own = {name: rng.normal(MEANS[name], sd, 55)[person] for name, sd in SDS.items()}
-    log_rate = own["Intercept"] + own["log(frequency)"] * np.log(plan["frequency"])
-    log_rate += rng.normal(0, ITEM_SD, 400)[plan["item"]]
-    mean = 1000 * gamma(1 + 1 / SHAPE) * np.exp(-log_rate / SHAPE)
-    variance = gamma(1 + 2 / SHAPE) / gamma(1 + 1 / SHAPE) ** 2 - 1
-    return plan.assign(rt=own["shift"] + mean * rng.wald(1, 1 / variance, len(plan)))
-
-
-def misspecified(plan: pd.DataFrame, datasets: int) -> None:
-    frequency, rows = np.array([1, 5, 20]), []
-    for seed in range(datasets):
-        fit = rtmpt.regress(FORMULA, inverse_gaussian(plan, seed), progress=False, **GOAL)
-        estimate = fit.summary().set_index("quantity").loc
-        low, high = estimate["exponent"][["hdi_low", "hdi_high"]]
-        curve = rtmpt.predict(fit, {"frequency": frequency})["median"].to_numpy()
-        rows.append(
-            {name: estimate[name]["median"] for name in ("exponent", "shift", "shape")}
-            | {"covered": float(low < EXPONENT < high), "fall_1_to_20": curve[0] - curve[-1]}
-            | {f"mean_at_{f}": mean for f, mean in zip(frequency, curve, strict=True)}
-        )
-    print("True means:", (SHIFT + 1000 * SCALE * frequency**EXPONENT).round(1))
-    print(show(pd.DataFrame(rows).agg(["mean", "sem"]).reset_index()))
-
-
 if __name__ == "__main__":
     count = int(sys.argv[2]) if len(sys.argv) > 2 else 40
     spec = {"formula": FORMULA, "truth": TRUTH, "design": {"plan": design()}, **GOAL}
     study = rtmpt.study(spec, sys.argv[1], datasets=count)
     print(f"{hardware()}\n{study}\n{show(study.tables['recovery_sds'])}")
-    misspecified(design(), count // 2)

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from rtmpt_jax.api import fit, inspect, load, regress
     from rtmpt_jax.distribution import RTMPT
     from rtmpt_jax.errors import InputError
-    from rtmpt_jax.hierarchy.truth import Truth
+    from rtmpt_jax.models.regression import WeibullPriors
+    from rtmpt_jax.models.tree import Priors
+    from rtmpt_jax.parameters.truth import Truth
     from rtmpt_jax.plots.gallery import plot
-    from rtmpt_jax.process.priors import Priors
-    from rtmpt_jax.regression.priors import WeibullPriors
     from rtmpt_jax.report.page import write_report
     from rtmpt_jax.results.fit import Fit
     from rtmpt_jax.studies.runner import study
@@ -72,10 +72,10 @@ _HOMES = {
     "rtmpt_jax.api": ("fit", "inspect", "load", "regress"),
     "rtmpt_jax.distribution": ("RTMPT",),
     "rtmpt_jax.errors": ("InputError",),
-    "rtmpt_jax.hierarchy.truth": ("Truth",),
+    "rtmpt_jax.parameters.truth": ("Truth",),
     "rtmpt_jax.plots.gallery": ("plot",),
-    "rtmpt_jax.process.priors": ("Priors",),
-    "rtmpt_jax.regression.priors": ("WeibullPriors",),
+    "rtmpt_jax.models.tree": ("Priors",),
+    "rtmpt_jax.models.regression": ("WeibullPriors",),
     "rtmpt_jax.report.page": ("write_report",),
     "rtmpt_jax.results.fit": ("Fit",),
     "rtmpt_jax.studies.runner": ("study",),

@@ -10,40 +10,47 @@ from rtmpt_jax.data.columns import MS
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike
-from rtmpt_jax.hierarchy.settings import PriorChoice
-from rtmpt_jax.process.priors import Priors
-from rtmpt_jax.process.problem import ProcessProblem
-from rtmpt_jax.regression.priors import WeibullPriors
-from rtmpt_jax.regression.problem import WeibullProblem
+from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS
+from rtmpt_jax.models import tree
+from rtmpt_jax.models.bound import ONE_PERSON, BoundModel
+from rtmpt_jax.models.regression import DEFAULT_DISTRIBUTION, BoundRegression
+from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.parameters.settings import PriorChoice, PriorSettings, paper_values
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.results.tables import show
 from rtmpt_jax.storage import netcdf, version2
 from rtmpt_jax.storage.checkpoint import Checkpoint
+from rtmpt_jax.times import DISTRIBUTIONS
 from rtmpt_jax.trees.model import Model, as_model
-
-_FAMILIES: dict[str, Any] = {"rtmpt": ProcessProblem, "weibull": WeibullProblem}
 
 
 def _as_begun(
-    problem: Any, priors: Any, contaminants: bool | None, path: PathLike | None, settings: Settings
-) -> Any:
+    bound: BoundModel,
+    priors: PriorChoice,
+    contaminants: bool | None,
+    path: PathLike | None,
+    settings: Settings,
+) -> BoundModel:
     """A fit that was left unfinished under version 1's defaults is finished under those."""
     if (
         path is None
         or not Path(path).exists()
-        or Checkpoint(path, problem, settings).holds_this_fit()
+        or Checkpoint(path, bound, settings).holds_this_fit()
     ):
-        return problem
+        return bound
+    if not contaminants and any(f.target == CONTAMINANTS.key for f in bound.formulas):
+        return bound
     note = "This fit was resumed under the default priors and options that it began with."
-    notes = [own for own in problem.trials.notes if not own.startswith(strays.OPENING)]
+    notes = [x for x in bound.trials.notes if not x.startswith((strays.OPENING, ONE_PERSON))]
+    declared = bound.priors.declared
     earlier = replace(
-        problem,
-        trials=replace(problem.trials, notes=(*notes, note)),
-        priors=problem.priors.of(priors, problem.priors.PAPER),
+        bound,
+        trials=replace(bound.trials, notes=(*notes, note)),
+        priors=PriorSettings.of(declared, priors, paper_values(declared)),
         contaminants=bool(contaminants),
     )
-    return earlier if Checkpoint(path, earlier, settings).holds_this_fit() else problem
+    return earlier if Checkpoint(path, earlier, settings).holds_this_fit() else bound
 
 
 def fit(
@@ -55,7 +62,7 @@ def fit(
     deadline: float | str | None = None,
     timeouts: str | None = None,
     times: bool = True,
-    priors: Priors | PriorChoice = None,
+    priors: PriorChoice = None,
     columns: Mapping[str, str] | None = None,
     unit: str | None = None,
     outliers: str | None = None,
@@ -74,7 +81,8 @@ def fit(
         model: A `Model`, a model file, or the name of a built-in model.
         trials: A table, a file, or a folder or list of files, with the columns person, tree,
             category, rt and maybe group.
-        formulas: Such as ``"do ~ strength + (1 | item)"`` or ``"do+ ~ log(frequency)"``.
+        formulas: Such as ``"do ~ strength + (1 | item)"`` or ``"do+ ~ log(frequency)"``. Any
+            estimated parameter may have one, ``motor_sd`` too.
         contaminants: Whether some trials may be lapses or anticipations. By default they may if
             some times lie far from all their person's others.
         deadline: A response deadline in the unit of the times, or the name of a column of them.
@@ -99,7 +107,7 @@ def fit(
         progress: Whether to show a progress bar.
     """
     settings = Settings(seed, sampler, ess, r_hat, max_iterations)
-    problem = ProcessProblem.read(
+    read = BoundTree.read(
         as_model(model),
         trials,
         formulas=formulas,
@@ -112,16 +120,19 @@ def fit(
         unit=unit,
         outliers=outliers,
     )
-    problem = _as_begun(problem, priors, contaminants, checkpoint, settings)
-    return Fit.sampled(problem, settings, checkpoint=checkpoint, device=device, progress=progress)
+    bound = _as_begun(read, priors, contaminants, checkpoint, settings)
+    return Fit.sampled(bound, settings, checkpoint=checkpoint, device=device, progress=progress)
 
 
 def regress(
-    formula: str,
+    formula: str | Sequence[str],
     trials: Source,
     *,
+    distribution: str = DEFAULT_DISTRIBUTION,
     contaminants: bool | None = None,
-    priors: WeibullPriors | PriorChoice = None,
+    deadline: float | str | None = None,
+    timeouts: str | None = None,
+    priors: PriorChoice = None,
     columns: Mapping[str, str] | None = None,
     unit: str | None = None,
     outliers: str | None = None,
@@ -133,43 +144,70 @@ def regress(
     device: str = "auto",
     progress: bool = True,
 ) -> Fit:
-    """Fit a hierarchical shifted-Weibull regression of response times (Rouder et al. 2008).
+    """Fit a hierarchical regression of response times (Rouder et al. 2008).
 
-    The formula is for the log rate, as in ``"rt ~ log(x) + (1 + log(x) | person) + (1 | item)"``.
-    The other arguments are those of `fit`.
+    Args:
+        formula: For the log rate, as in ``"rt ~ log(x) + (1 + log(x) | person) + (1 | item)"``. A
+            list may have formulas for ``shift`` and ``shape`` too: ``["rt ~ x", "shift ~ x"]``.
+        trials: A table, a file, or a folder or list of files, with the column person and those of
+            the formulas.
+        distribution: "weibull", "lognormal" or "wald". Each has a shift.
+        deadline: In the unit of the times, or the name of a column. A time-out is a row with no
+            time, or with one that is not before the deadline.
+        priors: `WeibullPriors`, or a mapping of its settings.
+        contaminants, timeouts, columns, unit, outliers: As in `fit`.
+        seed, ess, r_hat, max_iterations, checkpoint, device, progress: As in `fit`.
     """
     settings = Settings(seed, Settings.sampler, ess, r_hat, max_iterations)
-    reading: dict[str, Any] = {"columns": columns, "unit": unit, "outliers": outliers}
-    problem = WeibullProblem.read(
-        formula, trials, contaminants=contaminants, priors=priors, **reading
+    read = BoundRegression.read(
+        formula,
+        trials,
+        distribution=distribution,
+        contaminants=contaminants,
+        deadline=deadline,
+        timeouts=timeouts,
+        priors=priors,
+        columns=columns,
+        unit=unit,
+        outliers=outliers,
     )
-    problem = _as_begun(problem, priors, contaminants, checkpoint, settings)
-    return Fit.sampled(problem, settings, checkpoint=checkpoint, device=device, progress=progress)
+    bound = _as_begun(read, priors, contaminants, checkpoint, settings)
+    return Fit.sampled(bound, settings, checkpoint=checkpoint, device=device, progress=progress)
 
 
 def load(path: PathLike) -> Fit:
-    """Open a saved fit, given its file or the folder that holds ``fit.nc``."""
+    """Open a saved fit.
+
+    Args:
+        path: Its file, or the folder that holds ``fit.nc``.
+    """
     file = Path(path) / "fit.nc" if Path(path).is_dir() else path
     with netcdf.read(file, "fit") as contents:
         described = contents.about["problem"]
-        if (kind := _FAMILIES.get(described["family"])) is None:
+        if described["family"] not in (tree.FAMILY, *DISTRIBUTIONS):
             raise InputError(f"{file} holds a kind of model that this version does not know.")
         if contents.version < 3:
             described = version2.description(described)
             contents = contents._replace(
                 groups=version2.groups(contents.groups, described["family"])
             )
-        problem = kind.restore(described, netcdf.decode_trials(contents.groups["trials"]))
-        return Fit.restore(problem, contents)
+        kind = BoundTree if described["family"] == tree.FAMILY else BoundRegression
+        bound = kind.restore(described, netcdf.decode_trials(contents.groups["trials"]))
+        return Fit.restore(bound, contents)
 
 
 def inspect(model: Model | PathLike, trials: Source | None = None, **options: Any) -> str:
-    """What was understood of a model and its trials. ``options`` are those of `fit`."""
+    """What was understood of a model and its trials.
+
+    Args:
+        model, trials: As in `fit`.
+        options: Those of `fit` that say what the model is and how the trials are read.
+    """
     model = as_model(model)
     if trials is None:
         return repr(model)
-    problem = ProcessProblem.read(model, trials, **options)
-    table = problem.trials.table.replace({"category": {"": "(time-out)"}})
+    bound = BoundTree.read(model, trials, **options)
+    table = bound.trials.table.replace({"category": {"": "(time-out)"}})
     by_cell = table.groupby(["group", "tree", "category"])
     cells = by_cell.size().to_frame("count")
     if "rt" in table:
@@ -178,16 +216,16 @@ def inspect(model: Model | PathLike, trials: Source | None = None, **options: An
     people = table.groupby("group")["person"].nunique()
     per_person = table.groupby("person").size()
     groups = ", ".join(f"{count} in group {group}" for group, count in people.items())
-    terms = problem.catalogue.coordinates.get("term", [])
+    terms = bound.estimands.coordinates.get("term", [])
     return "\n".join(
         [
             f"{model!r}\n",
             f"{len(table):,} trials of {people.sum()} people ({groups}), "
             f"{per_person.min()} to {per_person.max()} each.",
-            *[f"Coefficients: {', '.join(terms)}"] * bool(terms),
-            f"The model has {'' if problem.contaminants else 'no '}contaminants.",
-            *problem.trials.notes,
-            *problem.remarks(None),
+            *([f"Coefficients: {', '.join(terms)}"] if terms else []),
+            f"The model has {'' if bound.contaminants else 'no '}contaminants.",
+            *bound.trials.notes,
+            *bound.remarks(),
             f"\n{show(cells.reset_index())}",
         ]
     )

@@ -15,14 +15,13 @@ from numpyro.distributions import Distribution, constraints
 from rtmpt_jax.data.categories import category_codes
 from rtmpt_jax.data.columns import refuse_rows, text
 from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.process.generation import draw_paths
-from rtmpt_jax.process.links import kernel_parameters
+from rtmpt_jax.likelihoods.tree.paths import draw_paths, kernel_parameters
 from rtmpt_jax.trees.lowering import Lowered, lower, plain_copies
 from rtmpt_jax.trees.model import Model
-from rtmpt_kernels import likelihood, tile_force
+from rtmpt_kernels import approximate_tiles, likelihood
+from rtmpt_kernels.approximate_tiles import TileCells
 from rtmpt_kernels.layout import Layout, Parameters
 from rtmpt_kernels.packing import Nodes, Tiles
-from rtmpt_kernels.tile_force import TileCells
 
 Trials = Float[Array, " trial"]
 
@@ -37,7 +36,7 @@ def _backward(layout: Layout, kept: tuple[Parameters, Array, Trials], weight: Tr
     parameters, cell, rt = kept
     category, unit = jnp.divmod(cell, len(rt))
     cells, trials = TileCells(category, unit, unit, len(rt)), Nodes(rt[None], weight[None])
-    return tile_force.gradient(layout, parameters, cells, trials)[0], None, None
+    return approximate_tiles.gradient(layout, parameters, cells, trials)[0], None, None
 
 
 _log_density.defvjp(lambda layout, *given: (_log_density(layout, *given), given), _backward)
@@ -51,6 +50,7 @@ class RTMPT(Distribution):
     parameters, except that rates within 2% of each other on a path are moved that far apart.
 
     Args:
+        model: The trees.
         tree: Each trial's tree, by label.
         parameters: For each of ``model.parameters``, a probability or a mean time in seconds.
             Each is a number, or has a value for each trial.
@@ -70,7 +70,7 @@ class RTMPT(Distribution):
     ) -> None:
         if not jax.enable_x64.value:
             raise InputError("RTMPT needs float64. Call numpyro.enable_x64() first.")
-        given = {model.canonical(name): value for name, value in parameters.items()}
+        given = {model.table.canonical(name): value for name, value in parameters.items()}
         if set(given) != set(model.parameters) or len(given) < len(parameters):
             raise InputError(f"Give one value for each of {listing(model.parameters, 40)}.")
         labels = text(pd.Series(tree))
@@ -83,13 +83,20 @@ class RTMPT(Distribution):
         )
         links = jax.scipy.special.ndtri(probability), -jnp.log(time), motor
         sd = jnp.broadcast_to(jnp.asarray(motor_sd, float), self.tree.shape)
-        self.parameters = kernel_parameters(self.lowered, links, sd)
+        self.parameters = kernel_parameters(self.lowered, *links, sd)
         super().__init__(batch_shape=self.tree.shape, event_shape=(2,))
 
     @staticmethod
     def encode(
         model: Model, tree: Sequence[Any], category: Sequence[Any], seconds: ArrayLike
     ) -> Float[np.ndarray, "trial 2"]:
+        """The trials as values of this distribution.
+
+        Args:
+            model: The trees.
+            tree, category: Each trial's labels.
+            seconds: Each trial's time.
+        """
         rows = pd.DataFrame({"tree": list(tree), "category": list(category)}).apply(text)
         codes = category_codes(model, rows)
         refuse_rows(rows["category"], codes < 0, "The category is not in its tree", "Correct it.")

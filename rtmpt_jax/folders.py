@@ -22,8 +22,9 @@ TABLES = (
 """The CSV files in a fit's folder."""
 REPORT = "report.html"
 CHECKPOINT = "checkpoint.nc"
-OF_A_FIT = ("fit.nc", "verdict.txt", REPORT, *(f"{name}.csv" for name in TABLES))
-OF_LAWS = ("laws.csv", "item_residuals.png")
+ABOUT_A_FIT = ("verdict.txt", REPORT, *(f"{name}.csv" for name in TABLES))
+OF_A_FIT = ("fit.nc", *ABOUT_A_FIT)
+OF_LAWS = LAWS_TABLE, LAWS_PLOT = "laws.csv", "item_residuals.png"
 LAWS = ("exponential", "power", "exponential_in_rank", "power_in_rank")
 """Each has a fit's folder inside that of their comparison."""
 
@@ -51,11 +52,11 @@ def claimed(folder: PathLike, overwrite: bool, inner: Collection[str] = ()) -> I
     """`locked`, unless results are there already, or in an inner folder."""
 
     def refuse_results() -> None:
-        for own in () if overwrite else (Path(folder, name) for name in ("", *inner)):
-            if found := [name for name in OF_A_FIT + OF_LAWS if (own / name).exists()]:
-                more = f", or continue it with `rtmpt extend {own}`" * ("fit.nc" in found)
+        for path in () if overwrite else (Path(folder, name) for name in ("", *inner)):
+            if found := [name for name in OF_A_FIT + OF_LAWS if (path / name).exists()]:
+                more = f", or continue it with `rtmpt extend {path}`" if "fit.nc" in found else ""
                 raise InputError(
-                    f"{own} already holds {found[0]}. Choose another folder, or replace the "
+                    f"{path} already holds {found[0]}. Choose another folder, or replace the "
                     f"earlier results with --overwrite (overwrite=True in Python){more}."
                 )
 
@@ -72,7 +73,7 @@ def remove(folder: Path, names: Collection[str]) -> None:
 
 def remove_laws(folder: Path) -> None:
     """An earlier comparison of laws, with its fits. Files of the user's stay."""
-    for inner in (folder / law for law in LAWS if (folder / OF_LAWS[0]).exists()):
+    for inner in (folder / law for law in LAWS if (folder / LAWS_TABLE).exists()):
         remove(inner, (*OF_A_FIT, ".lock"))
         with suppress(OSError):
             inner.rmdir()

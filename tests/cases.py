@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from rtmpt_jax import Model, Priors, Truth
-from rtmpt_jax.studies.design import design_table, planned_problem
+from rtmpt_jax.studies.design import design_table, planned_model
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 INFORMATIVE = Priors(**tomllib.loads((EXPERIMENTS / "calibration_hmc.toml").read_text())["priors"])
@@ -41,9 +42,15 @@ LAW_TRUTH = Truth(
     item_sds=0.2,
 )
 WORDS = pd.DataFrame({"item": np.arange(50), "frequency": np.geomspace(1, 200, 50).round(2)})
+SCIPY_LAWS = {  # of a shape, a shift and a scale
+    "weibull": stats.weibull_min,
+    "lognormal": stats.lognorm,
+    "wald": lambda shape, shift, scale: stats.invgauss(1 / shape, shift, scale * shape),
+}
 
 
 def planned(model, people=2, trials=None, plan=None, priors=None, **options):
-    """The problem that a design poses, before it has responses."""
+    """The bound that a design poses, before it has responses."""
+    model = (model,) if isinstance(model, str) else model
     table = design_table(model, people, 3 if plan is None and not trials else trials, plan, ())
-    return planned_problem(model, table, options, priors)
+    return planned_model(model, table, options, priors)

@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
 
@@ -10,8 +11,11 @@ from tests.cases import IDS, LAW, LAW_TRUTH, SMALL, SMALL_TRUTH, WORDS
 
 # Compiled code is shared by the test processes, and kept out of the user's own cache.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "compiled")
-# The tests spend most of their time compiling, and this level takes a fifth less.
-os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_optimization_level=1"
+# The tests spend most of their time compiling. These flags halve that.
+_QUICK = "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
+if jax.__version__.startswith("0.10."):  # XLA aborts on a flag that it no longer knows
+    _QUICK += " --xla_cpu_use_fusion_emitters=false"
+os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {_QUICK}"
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
@@ -35,6 +39,14 @@ def shared():
 def float64():
     with precision(), disk_cache():
         yield
+
+
+@pytest.fixture
+def unoptimised():
+    """For tests that compile much and compute little."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session")

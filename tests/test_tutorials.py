@@ -1,9 +1,12 @@
 """Each tutorial's code runs, and finds what its text says."""
 
+import os
 import re
 from pathlib import Path
 
 import pytest
+
+from rtmpt_kernels.fusion import CPU_OPTIONS
 
 TUTORIALS = Path(__file__).parents[1] / "docs/tutorials"
 
@@ -30,10 +33,13 @@ def test_first_fit(run):
     assert Path("fit/report.html").exists()
 
 
-def test_regression(run):
+def test_regression(run, monkeypatch):
+    """With the code generator that users get, where the other tests take a quicker one."""
+    if "fusion_emitters" in os.environ["XLA_FLAGS"]:
+        monkeypatch.setitem(CPU_OPTIONS, "xla_cpu_use_fusion_emitters", True)
     found = run("regression.md")
     exponent = found["fit"].posterior["exponent"]
-    assert abs(exponent.mean() + 0.25) < 4 * exponent.std()
+    assert abs(exponent.mean() + 0.25) < 4 * exponent.std() < 0.15
     assert found["ranking"].set_index("model")["difference"]["power"] < 2
 
 

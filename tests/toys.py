@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rtmpt_jax.catalogue import Catalogue
 from rtmpt_jax.data.trials import Trials
-from rtmpt_jax.family import Dimensions, Pointwise
+from rtmpt_jax.estimands import Estimands
 from rtmpt_jax.samplers import hmc
+from rtmpt_jax.target import Dimensions, Pointwise
 
 
 class Given(NamedTuple):
@@ -23,7 +23,7 @@ class Given(NamedTuple):
 class TwoModes:
     """A narrow, high mode at -1.5 and a wide, low one at 1.5. The data give the first's mass."""
 
-    dimensions = Dimensions(means=1, population=2, joint=2, loose=1, block=2, persons=5)
+    dimensions = Dimensions(means=1, population=2, dense=2, diagonal=1, block=2, persons=5)
     working_bytes = 0
     careful = property(lambda self: self)
 
@@ -41,17 +41,17 @@ class TwoModes:
 
         return jnp.logaddexp(jnp.log(mass) + mode(-1.5, 0.4), jnp.log1p(-mass) + mode(1.5, 1.0))
 
-    def force(self, position, data):
+    def approximate_gradient(self, position, data):
         return jax.grad(self.log_density)(position, data).astype(position.dtype)
 
     def interweave(self, key, position, data):
         return position, 0.0
 
-    def quantities(self, position, data):
+    def parameters(self, position, data):
         return {"x": position[:2]}
 
-    def report(self, quantities, data):
-        return quantities
+    def report(self, parameters, data):
+        return parameters
 
     def observe(self, data, responses):
         return data._replace(observed=responses)
@@ -59,32 +59,35 @@ class TwoModes:
     def draw(self, key, population, data):
         return {"x": 10 * jax.random.normal(key, (2,))}
 
-    def pointwise(self, quantities, data):
+    def pointwise(self, parameters, data):
         return Pointwise(jnp.zeros(1), jnp.zeros(1))
 
 
 class Unchanged:
-    def named(self, quantities):
-        return xr.Dataset({"x": (("chain", "draw", "axis"), quantities["x"])})
+    def named(self, parameters):
+        return xr.Dataset({"x": (("chain", "draw", "axis"), parameters["x"])})
 
-    def quantities(self, parameters):
+    def values(self, parameters):
         return {"x": parameters["x"].to_numpy()}
 
 
 class Toy:
-    family, design, order, explained = TwoModes(), Given(), np.arange(1), ()
-    naming = Unchanged()
+    target, data, order, explained = TwoModes(), Given(), np.arange(1), ()
+    schema = Unchanged()
     trials = Trials(pd.DataFrame({"row": ["1"], "person": ["1"], "rt": [1.0], "dropped": [False]}))
 
     def __init__(self, mass):
         self.responses = np.float64(mass)
-        self.catalogue = Catalogue(group=["all"], person=["1", "2"], axis=["first", "second"])
-        self.catalogue.add("x", "population", "x", ("axis",), {"first": "a", "second": "b"})
+        self.estimands = Estimands(group=["all"], person=["1", "2"], axis=["first", "second"])
+        self.estimands.add("x", "population", ("axis",), {"first": "a", "second": "b"})
 
     def sampler(self, name):
         return hmc.advance
 
-    def remarks(self, posterior):
+    def remarks(self):
+        return []
+
+    def findings(self, posterior, draws):
         return []
 
     def describe(self):

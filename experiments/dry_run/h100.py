@@ -99,7 +99,7 @@ def _counts(call: Call) -> dict[str, float]:
         }
     if step is metric.estimate_metric:
         sizes = call.static[1].dimensions
-        return {"probes": -(-metric.METRIC_DRAWS // (sizes.joint + sizes.block)) + arguments[-1]}
+        return {"probes": -(-metric.METRIC_DRAWS // (sizes.dense + sizes.block)) + arguments[-1]}
     if step is evidence.anneal:
         *_, stages, _, tuning = arguments
         steps = np.ceil(min(evidence.DURATION / tuning.step_size, evidence.MOST_STEPS))

@@ -11,7 +11,6 @@ import numpy as np
 from rtmpt_jax.devices.calls import once, plain, run
 from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.devices.cores import cores
-from rtmpt_jax.process import links
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import CHUNK
 from rtmpt_jax.samplers.engine import step_of
@@ -28,11 +27,11 @@ class Recording(NamedTuple):
     """At each draw, the turns of the exact density's repair loop."""
 
 
-def _repairs(family, positions, data):
+def _repairs(target, positions, data):
     def at(position):
-        structure, tiles = family.structure, data.observed.tiles
-        given = links.inputs(structure, family.quantities(position.astype(float), data), data.plan)
-        values = likelihood.closed_form(structure.lowered.layout, given.parameters, tiles, False)
+        layout, tiles = target.observation.likelihood.lowered.layout, data.seen.packed.tiles
+        given = target.inputs(target.parameters(position.astype(float), data), data)
+        values = likelihood.closed_form(layout, given.task, tiles, False)
         return -(-(tiles.real & ~jnp.isfinite(values)).sum() // likelihood.REPAIR_BATCH)
 
     return jax.lax.map(at, positions.reshape(-1, positions.shape[-1]))

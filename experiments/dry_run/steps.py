@@ -11,17 +11,17 @@ from dry_run import traffic
 from rtmpt_jax.devices.batches import roles_of, vmapped
 from rtmpt_jax.devices.calls import Common, plain
 from rtmpt_jax.devices.programs import precision
-from rtmpt_jax.problem import observe
+from rtmpt_jax.models.bound import observe
 from rtmpt_jax.samplers import disagreements
 from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Tuning
 from rtmpt_jax.samplers.engine import Engine
 from rtmpt_jax.samplers.metric import estimate_metric
 from rtmpt_jax.samplers.search import climb
-from rtmpt_jax.studies.design import design_table, planned_problem
+from rtmpt_jax.studies.design import design_table, planned_model
 from rtmpt_jax.trees.model import Model
 
 WIDTH = 64  # data sets
-LAW = "rt ~ log(x) + (1 + log(x) | person) + (1 | item)"
+LAW = ("rt ~ log(x) + (1 + log(x) | person) + (1 | item)",)
 
 
 def cases() -> dict:
@@ -31,12 +31,12 @@ def cases() -> dict:
     words = pd.DataFrame({"item": np.arange(300), "x": np.geomspace(1, 200, 300)})
     times = design_table(LAW, 24, None, words, ())
     return {
-        "recovery design, HMC": (planned_problem(model, trees, {}), "hmc"),
-        "recovery design, Gibbs": (planned_problem(model, trees, {}), "gibbs"),
-        "with contaminants": (planned_problem(model, trees, {"contaminants": True}), "hmc"),
-        "regression": (planned_problem(LAW, times, {}), "hmc"),
+        "recovery design, HMC": (planned_model(model, trees, {}), "hmc"),
+        "recovery design, Gibbs": (planned_model(model, trees, {}), "gibbs"),
+        "with contaminants": (planned_model(model, trees, {"contaminants": True}), "hmc"),
+        "regression": (planned_model(LAW, times, {}), "hmc"),
         "regression with contaminants": (
-            planned_problem(LAW, times, {"contaminants": True}),
+            planned_model(LAW, times, {"contaminants": True}),
             "hmc",
         ),
     }
@@ -49,24 +49,24 @@ def _stacked(values, count: int):
     return jax.tree.map(shape, values)
 
 
-def compiled_chunk(problem, sampler: str):
+def compiled_chunk(bound, sampler: str):
     """From shapes alone."""
-    family, design, advance = problem.family, problem.design, problem.sampler(sampler)
+    target, design, advance = bound.target, bound.data, bound.sampler(sampler)
 
     def state(key):
-        observed = observe(family, design, jax.tree.map(jax.numpy.asarray, problem.responses))
+        observed = observe(target, design, jax.tree.map(jax.numpy.asarray, bound.responses))
         data = design._replace(observed=observed)
-        chain, draws, _, _ = climb(family, key, data)
-        metric, _ = estimate_metric(family, draws, 50.0, 4, data)
-        chain = advance(family, key, chain, Tuning(metric, 0.1, 20.0), 1, 0.0, data).chain
+        chain, draws, _, _ = climb(target, key, data)
+        metric, _ = estimate_metric(target, draws, 50.0, 4, data)
+        chain = advance(target, key, chain, Tuning(metric, 0.1, 20.0), 1, 0.0, data).chain
         return observed, chain, metric
 
     with precision():
         design = jax.tree.map(jax.numpy.asarray, design)
         observed, chain, metric = jax.eval_shape(state, np.zeros(2, np.uint32))
-        crowd = disagreements.Crowd(*np.ones((2, family.dimensions.block)))
-        tuning = Tuning(metric, 0.1, 20.0, disagreements.as_jumps([], crowd, None, False))
-        call = Engine(family, design, observed, (1,)).advance(
+        working_prior = disagreements.WorkingPrior(*np.ones((2, target.dimensions.block)))
+        tuning = Tuning(metric, 0.1, 20.0, disagreements.as_jumps([], working_prior, None, False))
+        call = Engine(target, design, observed, (1,)).advance(
             advance, _stacked(chain, CHAINS), tuning
         )
         arguments = [
@@ -81,8 +81,8 @@ def compiled_chunk(problem, sampler: str):
 def report() -> None:
     """The exact density's repairs are left out: they are rare."""
     rows, none = {}, {"iterations": CHUNK, "leapfrog": 0, "sweeps": 0, "jump": 0, "repair": 0}
-    for name, (problem, sampler) in cases().items():
-        loops = traffic.loops(compiled_chunk(problem, sampler))
+    for name, (bound, sampler) in cases().items():
+        loops = traffic.loops(compiled_chunk(bound, sampler))
         rest = np.array(traffic.totals(loops, none))
         parts = {"the rest of an iteration": rest}
         for scope, part in [

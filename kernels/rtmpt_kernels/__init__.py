@@ -1,16 +1,17 @@
 """Array-only numerics of RT-MPT models: arrays in, arrays out, JAX and NumPy alone.
 
-``layout``      which exponential terms make up each category's density
-``terms``       those terms and their weights (the fast closed form)
-``stable``      one path by a method that never cancels
-``likelihood``  exact density and survival: the closed form, repaired by ``stable`` where it cancels
-``force``       the approximate gradient that steers HMC
-``tile_force``  the same from the trials themselves, for mixtures and trial-level parameters
-``packing``     trials into tiles (for ``likelihood``) and quadrature nodes (for ``force``)
-``latent``      the Gibbs sampler's per-trial draws
-``fusion``      operations that are spelled differently for a CPU and a GPU
-``rows``        gathers and sums by fixed index arrays
-``lockstep``    loops whose length differs within a batch
-``variates``    random variates that need no loop
-``paths``       the public functions of a single path
+``layout``             which exponential terms make up each category's density
+``terms``              those terms and their weights (the fast closed form)
+``stable``             one path by a method that never cancels
+``likelihood``         exact density and survival: the closed form, repaired by ``stable``
+``approximate``        the approximate gradient that steers HMC
+``approximate_tiles``  the same from the trials themselves, for trial-level parameters
+``packing``            trials into tiles, and tiles into quadrature nodes
+``latent``             the Gibbs sampler's per-trial draws
+``paths``              the public functions of a single path
+``mills``              the normal distribution's tails
+``fusion``             operations that are spelled differently for a CPU and a GPU
+``rows``               gathers and sums by fixed index arrays
+``lockstep``           loops whose length differs within a batch
+``variates``           random variates that need no loop
 """

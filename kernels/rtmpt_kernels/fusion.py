@@ -38,16 +38,16 @@ def on_cpu() -> bool:
     return (traced_for.value or jax.default_backend()) == "cpu"
 
 
-def stored(values: Tree) -> Tree:
+def materialize_on_cpu(values: Tree) -> Tree:
     """On a CPU, compute once and keep: XLA would repeat a long polynomial in each loop that reads
     it. On a GPU that arithmetic is cheaper than a trip to memory."""
     return jax.lax.optimization_barrier(values) if on_cpu() else values
 
 
-def materialized(values: Tree) -> Tree:
+def materialize(values: Tree) -> Tree:
     """Compute once and keep, on any device. On a GPU this ends a kernel."""
     if on_cpu():
-        return stored(values)
+        return materialize_on_cpu(values)
     arrays, structure = jax.tree.flatten(values)
     return jax.tree.unflatten(structure, _kernel_end.bind(*arrays))
 
@@ -76,11 +76,11 @@ ad.deflinear2(_kernel_end, lambda by, *_: _kernel_end.bind(*map(ad.instantiate_z
 mlir.register_lowering(_kernel_end, mlir.lower_fun(_flat_barrier))
 
 
-def materialized_together(tables: list[Float[Array, "row column"]]) -> list[Array]:
-    """`materialized` as one table, which takes a GPU one kernel for all."""
+def materialize_together(tables: list[Float[Array, "row column"]]) -> list[Array]:
+    """`materialize` as one table, which takes a GPU one kernel for all."""
     if on_cpu():
-        return stored(tables)
-    whole = materialized(jnp.concatenate(tables))
+        return materialize_on_cpu(tables)
+    whole = materialize(jnp.concatenate(tables))
     return jnp.split(whole, np.cumsum([len(table) for table in tables[:-1]]))
 
 
@@ -106,8 +106,8 @@ def sum_over(values: Tree, axis: int) -> Tree:
     arrays, structure = jax.tree.flatten(values)
     alike, zeros = list(jnp.broadcast_arrays(*arrays)), [np.zeros((), x.dtype) for x in arrays]
     sums = jax.lax.reduce(alike, zeros, partial(jax.tree.map, add), [alike[0].ndim + axis])
-    own = [whole[(0,) * (whole.ndim + 1 - x.ndim)] for whole, x in zip(sums, arrays, strict=True)]
-    return jax.tree.unflatten(structure, own)
+    parts = [whole[(0,) * (whole.ndim + 1 - x.ndim)] for whole, x in zip(sums, arrays, strict=True)]
+    return jax.tree.unflatten(structure, parts)
 
 
 def concatenate(parts: list[Float[Array, " part"]]) -> Float[Array, " whole"]:
@@ -144,8 +144,8 @@ def contract(left: Array, left_axis: int, right: Array, right_axis: int) -> Arra
     if not on_cpu() and 0 < left.shape[left_axis] <= SHORT:
         columns, rows = jnp.unstack(left, axis=left_axis), jnp.unstack(right, axis=right_axis)
         return total([column[:, None] * row for column, row in zip(columns, rows, strict=True)])
-    left = stored(left.T) if left_axis == 0 else left
-    right = stored(right.T) if right_axis == 1 else right
+    left = materialize_on_cpu(left.T) if left_axis == 0 else left
+    right = materialize_on_cpu(right.T) if right_axis == 1 else right
     return jnp.matmul(left, right, precision="highest")
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from rtmpt_kernels.fusion import materialized, stored, total
+from rtmpt_kernels.fusion import materialize, materialize_on_cpu, total
 from rtmpt_kernels.layout import PAD, Layout, Parameters
 from rtmpt_kernels.mills import log_normal_cdfs, mills_ratio
 from rtmpt_kernels.variates import normal_quantile, uniform
@@ -28,14 +28,14 @@ def _interval(low: Array, high: Array) -> tuple[Array, Array, Array, Array]:
     ``top * exp(scale)``; and the share of that which lies inside."""
     mirrored = low > 0
     low, high = jnp.where(mirrored, -high, low), jnp.where(mirrored, -low, high)
-    below = stored(mills_ratio(-low))
-    tail = stored(mills_ratio(jnp.abs(high)))
+    below = materialize_on_cpu(mills_ratio(-low))
+    tail = materialize_on_cpu(mills_ratio(jnp.abs(high)))
     positive = high > 0
     scale = jnp.where(positive, 0, -high * high / 2)
     top = jnp.where(positive, math.sqrt(2 * math.pi) - tail * jnp.exp(-high * high / 2), tail)
-    top = stored(top)
+    top = materialize_on_cpu(top)
     share = 1 - below * jnp.exp(-low * low / 2 - scale) / top
-    return mirrored, top, scale, stored(share)
+    return mirrored, top, scale, materialize_on_cpu(share)
 
 
 def _pick(weights: Float[Array, "option trial"], u: Trials) -> Int[Array, " trial"]:
@@ -76,47 +76,53 @@ def update(
     order = jnp.argsort(rates, axis=0)
     units = rates.shape[-1]
     place = paths.clip(0) * units + unit
-    rates = stored(jnp.take_along_axis(rates, order, 0).reshape(depth, -1))
-    rates = stored(jnp.stack([row[place] for row in rates]))
-    order = stored(order.reshape(depth, -1))
+    rates = materialize_on_cpu(jnp.take_along_axis(rates, order, 0).reshape(depth, -1))
+    rates = materialize_on_cpu(jnp.stack([row[place] for row in rates]))
+    order = materialize_on_cpu(order.reshape(depth, -1))
 
     kept = jnp.take_along_axis(latent.times, order[:, latent.path * units + unit], 0)
     fresh = -jnp.log(u[depth + 1 :].reshape(depth - 1, options, len(rt))) / rates[1:]
-    others = stored(jnp.where(paths == latent.path, kept[1:, None], fresh))
+    others = materialize_on_cpu(jnp.where(paths == latent.path, kept[1:, None], fresh))
 
     sd, mean = parameters.motor_sd[unit], parameters.motor_mean[category, unit]
     timed, left = rates[0] < jnp.inf, rt - total([jnp.zeros_like(rates[0]), *others])
-    a, z, z0 = stored((jnp.where(timed, rates[0], 1) * sd, (left - mean) / sd, -mean / sd))
+    a, z, z0 = materialize_on_cpu(
+        (jnp.where(timed, rates[0], 1) * sd, (left - mean) / sd, -mean / sd)
+    )
     _, top, scale, share = _interval(z0 - a, z - a)
     log_weight = parameters.path_log_probability.ravel()[place] + jnp.where(
         timed,
-        stored(jnp.log(a * share * top)) + scale + a * (a / 2 - z),
+        materialize_on_cpu(jnp.log(a * share * top)) + scale + a * (a / 2 - z),
         -z * z / 2,
     )
-    log_weight = stored(jnp.where((paths != PAD) & (left > 0) & (share > 0), log_weight, -jnp.inf))
+    log_weight = materialize_on_cpu(
+        jnp.where((paths != PAD) & (left > 0) & (share > 0), log_weight, -jnp.inf)
+    )
     if rival is not None:
         log_area = jnp.log(sd * math.sqrt(2 * math.pi)) + log_normal_cdfs(-z0)[0]
-        log_weight = stored(jnp.vstack([log_weight, rival + log_area]))
-    choice = materialized(
-        _pick(stored(jnp.exp(log_weight - reduce(jnp.maximum, list(log_weight)))), u[0])
+        log_weight = materialize_on_cpu(jnp.vstack([log_weight, rival + log_area]))
+    choice = materialize(
+        _pick(materialize_on_cpu(jnp.exp(log_weight - reduce(jnp.maximum, list(log_weight)))), u[0])
     )
 
     def chosen(values: Array) -> Array:
-        return stored(total([jnp.where(choice == i, values[..., i, :], 0) for i in range(options)]))
+        return materialize_on_cpu(
+            total([jnp.where(choice == i, values[..., i, :], 0) for i in range(options)])
+        )
 
     # The chosen path's interval is worked out again, which costs less than keeping all of them.
     path, rates, left, faster = chosen(paths), chosen(rates), chosen(left), []
     timed = rates[0] < jnp.inf
-    a, z = stored((jnp.where(timed, rates[0], 1) * sd, (left - mean) / sd))
+    a, z = materialize_on_cpu((jnp.where(timed, rates[0], 1) * sd, (left - mean) / sd))
     mirrored, top, scale, share = _interval(z0 - a, z - a)
     inside = top * (1 - share * u[1]) / math.sqrt(2 * math.pi)
-    x = stored(normal_quantile(stored(jnp.log(inside) + scale)))
+    x = materialize_on_cpu(normal_quantile(materialize_on_cpu(jnp.log(inside) + scale)))
     slowest = jnp.where(timed, jnp.clip((z - a - jnp.where(mirrored, -x, x)) * sd, 0, left), 0)
     for i, other in enumerate(chosen(others), 1):
-        both = stored(slowest + other)
+        both = materialize_on_cpu(slowest + other)
         decay = (rates[i] - rates[0]) * both  # given their sum, it is a truncated exponential
         part = jnp.where(decay > 1e-12, -jnp.log1p(u[i + 1] * jnp.expm1(-decay)) / decay, u[i + 1])
-        faster.append(stored(jnp.where(rates[i] < jnp.inf, part * both, 0)))
+        faster.append(materialize_on_cpu(jnp.where(rates[i] < jnp.inf, part * both, 0)))
         slowest = both - faster[-1]
     times = [slowest, *faster]
     edge = order[:, path * units + unit]

@@ -12,7 +12,7 @@ from jax.scipy.special import log_ndtr
 from jaxtyping import Array, Float, Int
 
 from rtmpt_kernels import stable, terms
-from rtmpt_kernels.fusion import on_cpu, stored
+from rtmpt_kernels.fusion import materialize_on_cpu, on_cpu
 from rtmpt_kernels.layout import PAD, Layout, Parameters
 from rtmpt_kernels.lockstep import longest
 from rtmpt_kernels.packing import Tiles
@@ -69,25 +69,25 @@ def closed_form(
         direct = jnp.exp(category_log_probability(layout, parameters.path_log_probability))
 
     def by_tile(values: Array) -> Array:
-        rows = stored(values.reshape(-1, direct.size))
+        rows = materialize_on_cpu(values.reshape(-1, direct.size))
         rows = rows.at[:, tiles.cell].get(mode="promise_in_bounds", wrap_negative_indices=False)
         return rows.reshape(*values.shape[:-2], 1, len(tiles.cell))
 
-    a, weights, bounds, direct, precision, z0, offset, cut = stored(
+    a, weights, bounds, direct, precision, z0, offset, cut = materialize_on_cpu(
         jax.tree.map(
             by_tile, (a, weights, bounds, direct, 1 / sd, z0, offset, terms.truncation(a, z0))
         )
     )
-    z = stored(tiles.rt * precision + z0)
+    z = materialize_on_cpu(tiles.rt * precision + z0)
     common = terms.common_scale(z, a)
     parts = terms.terms(z, z0, a, cut, common, layout.orders)
     motor, shift, scale = (
         terms.motor_tail(z, common) if survival else (common.gaussian, common.shift, 1)
     )
-    value = stored(scale * terms.weighted_sum(weights, parts.value) + direct * motor)
+    value = materialize_on_cpu(scale * terms.weighted_sum(weights, parts.value) + direct * motor)
     magnitude = scale * terms.weighted_sum(bounds, parts.magnitude) + direct * motor
     sound = (value * _MOST_CANCELLATION > magnitude) & (value > 1e-250)
-    return jnp.where(sound, stored(jnp.log(value)) + shift - offset, jnp.nan)
+    return jnp.where(sound, materialize_on_cpu(jnp.log(value)) + shift - offset, jnp.nan)
 
 
 def _repaired(
@@ -95,7 +95,7 @@ def _repaired(
 ) -> Float[Array, "width tile"]:
     function = stable.log_survival if survival else stable.log_density
     values = closed_form(layout, parameters, tiles, survival)
-    values = stored(jnp.where(tiles.real, values, 0)).ravel()
+    values = materialize_on_cpu(jnp.where(tiles.real, values, 0)).ravel()
     rt = tiles.rt.ravel()
 
     def one(place: Array) -> Array:

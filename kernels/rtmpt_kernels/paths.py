@@ -86,10 +86,14 @@ def path_log_density(
 ) -> Result:
     """The log density of a truncated normal motor time plus one exponential time for each rate.
 
-    Times are in seconds and rates per second. The last axis of ``rates`` runs along the path and
-    may be empty; an infinite rate takes no time, so it pads paths of unequal length. All other
-    axes broadcast. The work is done in float64 whatever JAX's setting. In JAX's 64-bit mode the
-    function can also be jitted, vmapped and differentiated.
+    The work is done in float64 whatever JAX's setting. In JAX's 64-bit mode the function can also
+    be jitted, vmapped and differentiated.
+
+    Args:
+        rt: In seconds. All axes but the last of ``rates`` broadcast.
+        rates: Per second. The last axis runs along the path and may be empty. An infinite rate
+            takes no time, so it pads paths of unequal length.
+        motor_mean, motor_sd: Those of the normal before its truncation at 0, in seconds.
     """
     return _evaluate(_DENSITY, rt, rates, motor_mean, motor_sd)
 
@@ -97,12 +101,20 @@ def path_log_density(
 def path_log_cdf(
     rt: ArrayLike, rates: ArrayLike, motor_mean: ArrayLike, motor_sd: ArrayLike
 ) -> Result:
-    """The log probability of a response by ``rt``; arguments as for `path_log_density`."""
+    """The log probability of a response by ``rt``.
+
+    Args:
+        rt, rates, motor_mean, motor_sd: As in `path_log_density`.
+    """
     return _evaluate(_CDF, rt, rates, motor_mean, motor_sd)
 
 
 def path_log_survival(
     rt: ArrayLike, rates: ArrayLike, motor_mean: ArrayLike, motor_sd: ArrayLike
 ) -> Result:
-    """The log probability of no response by ``rt``; arguments as for `path_log_density`."""
+    """The log probability of no response by ``rt``.
+
+    Args:
+        rt, rates, motor_mean, motor_sd: As in `path_log_density`.
+    """
     return _evaluate(_SURVIVAL, rt, rates, motor_mean, motor_sd)

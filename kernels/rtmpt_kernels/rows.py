@@ -38,7 +38,9 @@ def add_rows(values: Array, index: Index, count: int) -> Array:
 
 
 def take_rows(values: Array, index: Index) -> Array:
-    """`rows_at`, with `add_rows` as its derivative."""
+    """`rows_at`, with `add_rows` as its derivative. Rows that follow each other are sliced."""
+    if index.ndim == 1 and len(index) and index[0] != PAD and (np.diff(index) == 1).all():
+        return values[index[0] : index[-1] + 1]
     take, count = jax.custom_vjp(partial(rows_at, index=index)), len(values)
     take.defvjp(
         lambda values: (rows_at(values, index), None), lambda _, by: (add_rows(by, index, count),)

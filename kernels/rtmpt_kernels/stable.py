@@ -44,13 +44,13 @@ def _moments(
     peak = stop_gradient(jnp.clip(z - a, 0, length))
     slope = a - z + peak
 
-    def reach(slope: Array, drop: float) -> Array:
+    def extent(slope: Array, drop: float) -> Array:
         """How far from the peak the integrand's log has fallen by ``drop``."""
         slope = stop_gradient(jnp.maximum(slope, 0))
         return 2 * drop / (slope + jnp.sqrt(slope * slope + 2 * drop))
 
-    low = jnp.maximum(peak - reach(-slope, 38), 0)
-    high = peak + reach(slope, 45 + 3 * len(a))
+    low = jnp.maximum(peak - extent(-slope, 38), 0)
+    high = peak + extent(slope, 45 + 3 * len(a))
     high = jnp.where(high < length, high, length)
     s = low + (high - low) * (_NODES[:, None] + 1) / 2
     mass = _WEIGHTS[:, None] * (high - low) / 2 * jnp.exp(-(s - peak) * (slope + (s - peak) / 2))

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from rtmpt_kernels.fusion import stored, total
+from rtmpt_kernels.fusion import materialize_on_cpu, total
 from rtmpt_kernels.layout import PAD, Layout
 from rtmpt_kernels.mills import mills_ratio
 from rtmpt_kernels.rows import add_rows, rows_at
@@ -32,8 +32,8 @@ def filler(layout: Layout) -> Float[np.ndarray, " slot"]:
 def on_slots(
     layout: Layout, values: Float[Array, "time unit"], padding: Float[np.ndarray, " slot"]
 ) -> Float[Array, "slot category unit"]:
-    real, own = (layout.slot_time != PAD)[..., None], rows_at(values, layout.slot_time.clip(0))
-    return jnp.where(real, own, padding[:, None, None].astype(values.dtype))
+    real, chosen = (layout.slot_time != PAD)[..., None], rows_at(values, layout.slot_time.clip(0))
+    return jnp.where(real, chosen, padding[:, None, None].astype(values.dtype))
 
 
 def _edge_cells(layout: Layout) -> np.ndarray:
@@ -43,7 +43,7 @@ def _edge_cells(layout: Layout) -> np.ndarray:
 def on_edges(
     layout: Layout, values: Float[Array, "slot category unit"]
 ) -> Float[Array, "depth path unit"]:
-    return stored(rows_at(values.reshape(-1, values.shape[-1]), _edge_cells(layout)))
+    return materialize_on_cpu(rows_at(values.reshape(-1, values.shape[-1]), _edge_cells(layout)))
 
 
 def edge_weights(
@@ -51,17 +51,17 @@ def edge_weights(
 ) -> Float[Array, "depth path unit"]:
     """The partial fractions of each path's Laplace transform, times the path's probability."""
     real = layout.edge_time != PAD
-    own = on_edges(layout, a)
-    # The Taylor series of prod_j a_j / (a_j - own + x) over the path's other times, in x.
+    edge_a = on_edges(layout, a)
+    # The Taylor series of prod_j a_j / (a_j - edge_a + x) over the path's other times, in x.
     series = [jnp.where(real[..., None], probability, 0)]
-    series += [jnp.zeros_like(own)] * (layout.orders - 1)
+    series += [jnp.zeros_like(edge_a)] * (layout.orders - 1)
     for j in range(layout.depth):
         other = (real[j] & real & (layout.edge_time[j] != layout.edge_time))[..., None]
-        inverse = 1 / jnp.where(other, own[j] - own, 1)
+        inverse = 1 / jnp.where(other, edge_a[j] - edge_a, 1)
         for power in range(layout.orders):
             lower = jnp.where(other, series[power - 1], 0) if power else 0
             series[power] = (series[power] - lower) * inverse
-        series = [term * jnp.where(real[j, :, None], own[j], 1) for term in series]
+        series = [term * jnp.where(real[j, :, None], edge_a[j], 1) for term in series]
     repeats = (layout.edge_time[:, None] == layout.edge_time).sum(1)
     wanted = (repeats - 1 - layout.edge_order)[..., None]
     return total([jnp.where(wanted == power, term, 0) for power, term in enumerate(series)])
@@ -75,7 +75,9 @@ def collect(
     term = layout.edge_order * layout.slot_time.size + _edge_cells(layout)
     weights = add_rows(edges, np.where(layout.edge_time != PAD, term, PAD), math.prod(shape))
     untimed = np.where(layout.edge_time[0] == PAD, layout.path_category, PAD)
-    return stored(weights).reshape(*shape, -1), add_rows(probability, untimed, layout.categories)
+    return materialize_on_cpu(weights).reshape(*shape, -1), add_rows(
+        probability, untimed, layout.categories
+    )
 
 
 class Truncation(NamedTuple):
@@ -104,8 +106,8 @@ class Scale(NamedTuple):
 
 def common_scale(z: Float[Array, "..."], a: Float[Array, "slot ..."]) -> Scale:
     slowest = a.min(0)
-    shift = stored(jnp.where(z > slowest, slowest * (slowest / 2 - z), -z * z / 2))
-    return Scale(shift, stored(jnp.exp(-z * z / 2 - shift)))
+    shift = materialize_on_cpu(jnp.where(z > slowest, slowest * (slowest / 2 - z), -z * z / 2))
+    return Scale(shift, materialize_on_cpu(jnp.exp(-z * z / 2 - shift)))
 
 
 class Terms(NamedTuple):
@@ -130,7 +132,7 @@ def terms(
     length, past = z - z0, z > a
     exponential = jnp.exp(jnp.where(past, a * (a / 2 - z), cut.log_edge - a * length) - shift)
     first = exponential * jnp.where(past, cut.falling, cut.rising)
-    second = stored(gaussian * mills_ratio(jnp.abs(z - a)))
+    second = materialize_on_cpu(gaussian * mills_ratio(jnp.abs(z - a)))
     boundary = jnp.exp(cut.log_edge - a * length - shift)
     value = [gaussian, jnp.where(past, first - second, second - first)]
     magnitude = [gaussian, first + second]

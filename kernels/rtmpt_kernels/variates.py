@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from rtmpt_kernels.fusion import stored
+from rtmpt_kernels.fusion import materialize_on_cpu
 from rtmpt_kernels.mills import log_normal_cdfs
 
 _GAMMA_TRIES = 10  # each succeeds with probability above .95, so all fail less than once in 1e13
@@ -15,7 +15,7 @@ _GAMMA_TRIES = 10  # each succeeds with probability above .95, so all fail less 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
     """Strictly between 0 and 1."""
-    return stored((jax.random.bits(key, shape, jnp.uint32) + 0.5) / 2.0**32)
+    return materialize_on_cpu((jax.random.bits(key, shape, jnp.uint32) + 0.5) / 2.0**32)
 
 
 def gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
@@ -25,7 +25,7 @@ def gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, "*ba
     """
     u = uniform(key, (2 * _GAMMA_TRIES + 1, *jnp.shape(shape)))
     d = shape + (shape < 1) - 1 / 3
-    normal = stored(ndtri(u[:_GAMMA_TRIES]))
+    normal = materialize_on_cpu(ndtri(u[:_GAMMA_TRIES]))
     cube = (1 + normal / jnp.sqrt(9 * d)) ** 3
     accepted = jnp.log(u[_GAMMA_TRIES:-1]) < normal**2 / 2 + d * (1 - cube + jnp.log(cube))
     first = jnp.take_along_axis(jnp.abs(cube), jnp.argmax(accepted, 0)[None], 0)[0]
@@ -35,15 +35,21 @@ def gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, "*ba
 def normal_quantile(log_p: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """The inverse of log Phi, also where Phi underflows."""
     leading = -2 * jnp.minimum(log_p, -600)
-    square, log_leading = leading, stored(jnp.log(2 * math.pi * leading))
+    square, log_leading = leading, materialize_on_cpu(jnp.log(2 * math.pi * leading))
     for _ in range(4):
         lack = 1 - square / leading
         square = (
             leading - log_leading + lack * (1 + lack / 2 + lack**2 / 3) - (2 - 5 / square) / square
         )
-    return jnp.where(log_p < -600, -jnp.sqrt(square), stored(ndtri(stored(jnp.exp(log_p)))))
+    return jnp.where(
+        log_p < -600,
+        -jnp.sqrt(square),
+        materialize_on_cpu(ndtri(materialize_on_cpu(jnp.exp(log_p)))),
+    )
 
 
 def normal_below(bound: Float[Array, "*shape"], u: Float[Array, "*shape"]) -> Array:
     """A standard normal truncated from above."""
-    return jnp.minimum(normal_quantile(stored(log_normal_cdfs(bound)[0] + jnp.log(u))), bound)
+    return jnp.minimum(
+        normal_quantile(materialize_on_cpu(log_normal_cdfs(bound)[0] + jnp.log(u))), bound
+    )

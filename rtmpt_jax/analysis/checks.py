@@ -8,15 +8,15 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from scipy.interpolate import CubicSpline
 
 from rtmpt_jax.analysis.draws import pooled, random_keys
-from rtmpt_jax.analysis.replicates import kept
+from rtmpt_jax.analysis.replicates import passing
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.family import Quantities, Responses
-from rtmpt_jax.process import likelihood
-from rtmpt_jax.process.arrays import ProcessData
-from rtmpt_jax.process.posterior import ProcessPosterior
-from rtmpt_jax.process.problem import ProcessProblem
+from rtmpt_jax.likelihoods.tree.expected import expected_counts
+from rtmpt_jax.likelihoods.tree.likelihood import TreeData
+from rtmpt_jax.models.posterior import Posterior
+from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.fit import Fit
+from rtmpt_jax.target import ParameterValues, Responses
 
 _KNOTS, _FINE = 64, 2048
 _FOREVER = 1e6  # seconds
@@ -66,7 +66,7 @@ def _average(values: Float[np.ndarray, "category person"]) -> Float[np.ndarray, 
 
 
 class Discrepancies(NamedTuple):
-    problem: ProcessProblem
+    bound: BoundTree
     grid: Grid
     sets: Bool[np.ndarray, "set person"]
     """Everyone, and then each group."""
@@ -75,16 +75,19 @@ class Discrepancies(NamedTuple):
         self, responses: Responses, expected: Expected, kept: Bool[np.ndarray, " trial"]
     ) -> Float[np.ndarray, "set 3"]:
         """Of the ``kept`` trials. The model expects as many fewer responses as were dropped."""
-        structure, plan, grid = self.problem.family.structure, self.problem.design.plan, self.grid
-        copy_of, (categories, persons, _) = structure.lowered.category_copy, expected.shape
-        category = likelihood.copied_category(structure, plan.copy, responses.category)
+        tree, layout, grid = self.bound.likelihood, self.bound.data.layout, self.grid
+        copy_of, (categories, persons, _) = tree.lowered.category_copy, expected.shape
+        category, everyone = (
+            responses.category + layout.category_offset,
+            self.bound.data.schedule.person,
+        )
         if not kept.all():
-            cell, size = plan.copy * persons + plan.person, len(structure.copies) * persons
+            cell, size = layout.copy * persons + everyone, len(tree.copies) * persons
             share = np.bincount(cell, kept, size) / np.bincount(cell, minlength=size).clip(1)
             expected = expected * share.reshape(-1, persons)[copy_of, :, None]
         order = np.lexsort((responses.rt, category))
         order = order[kept[order]]
-        category, person, rt = (np.asarray(x)[order] for x in (category, plan.person, responses.rt))
+        category, person, rt = (np.asarray(x)[order] for x in (category, everyone, responses.rt))
         answered = rt < np.inf
 
         def by_cell(values: np.ndarray) -> Float[np.ndarray, "category person"]:
@@ -93,19 +96,23 @@ class Discrepancies(NamedTuple):
 
         counts, totals, given = by_cell(answered), expected[..., -1], by_cell(np.ones(len(rt)))
         mean = _ratio(by_cell(np.where(answered, rt.clip(*grid.range), 0)), counts)
-        if structure.times:
+        if tree.times:
             expected_mean = grid.range[1] - _ratio(expected[..., :-1] @ grid.weights, totals)
         values = np.zeros((len(self.sets), 3))
         for row, members in zip(values, self.sets, strict=True):
             row[0] = _pearson(counts @ members, totals @ members)
-            if structure.timeouts == "recorded":
+            if self.bound.timeouts == "recorded":
                 late = (np.bincount(copy_of, (given - x) @ members) for x in (counts, totals))
                 row[0] += _pearson(*late)
-            if structure.times:
+            if tree.times:
                 row[1] = _pearson(_average(mean[:, members]), _average(expected_mean[:, members]))
-                own = answered & members[person]
-                rank = np.arange(1, own.sum() + 1) - np.searchsorted(category[own], category[own])
-                cdf = grid.interpolate(expected[:, members, :-1].sum(1), category[own], rt[own])
+                counted = answered & members[person]
+                rank = np.arange(1, counted.sum() + 1) - np.searchsorted(
+                    category[counted], category[counted]
+                )
+                cdf = grid.interpolate(
+                    expected[:, members, :-1].sum(1), category[counted], rt[counted]
+                )
                 row[2] = (((rank - cdf) / members[person].sum()) ** 2).sum()
         if len(values) > 1:
             values[0, :2] = values[1:, :2].sum(0)
@@ -113,39 +120,42 @@ class Discrepancies(NamedTuple):
 
 
 def _draw(
-    family: ProcessPosterior,
+    target: Posterior,
     key: PRNGKeyArray,
-    quantities: Quantities,
-    data: ProcessData,
+    parameters: ParameterValues,
+    data: TreeData,
     times: Array,
 ) -> tuple[Responses, Array]:
-    expected = likelihood.expected_counts(family.structure, quantities, data, times)
-    return family.replicate(key, quantities, data), expected
+    expected = expected_counts(target.observation, target.inputs(parameters, data), data, times)
+    return target.replicate(key, parameters, data), expected
 
 
 def checks(fit: Fit, *, draws: int | None = None, seed: int | None = None) -> pd.DataFrame:
     """Posterior predictive p-values, overall and by group. Small ones show misfit.
 
     X1 checks the counts, X2 the mean times, and X3 the joint distribution of categories and times.
-    By default they use 1,000 draws, or 200 if parameters change from trial to trial.
+
+    Args:
+        fit: Of a tree model.
+        draws: How many to use. By default 1,000, or 200 if parameters change from trial to trial.
+        seed: Of the replicates. By default the fit's.
     """
-    problem = fit.problem
-    if not isinstance(problem, ProcessProblem):
+    bound = fit.bound
+    if not isinstance(bound, BoundTree):
         raise InputError("X1 to X3 are for tree models. For a regression use quantile_check.")
-    structure, plan, rt = problem.family.structure, problem.design.plan, problem.responses.rt
-    groups = problem.trials.levels("group")
-    names = ["overall", *groups * (len(groups) > 1)]
-    sets = np.vstack([np.ones(structure.persons.members), plan.groups])[: len(names)] > 0
-    grid = Grid(np.asarray(rt[rt < np.inf]), float(plan.occasions.deadline.max()))
-    measure, pairs = Discrepancies(problem, grid, sets), []
-    count = (200 if structure.per_trial else 1000) if draws is None else draws
+    predictors, rt = bound.predictors, bound.responses.rt
+    names = ["overall", *predictors.groups] if len(predictors.groups) > 1 else ["overall"]
+    sets = np.vstack([np.ones(predictors.people), predictors.membership])[: len(names)] > 0
+    grid = Grid(np.asarray(rt[rt < np.inf]), float(bound.data.schedule.occasions.deadline.max()))
+    measure, pairs = Discrepancies(bound, grid, sets), []
+    count = (200 if bound.likelihood.per_trial else 1000) if draws is None else draws
     chosen = pooled(fit, count)
-    with evaluator_for(problem) as evaluator:
+    with evaluator_for(bound) as evaluator:
         arguments = [random_keys(fit, count, seed), chosen], np.append(grid.times, _FOREVER)
         for replicated, expected in evaluator.pieces(_draw, *arguments, size=10):
-            for own, copy in zip(expected, map(Responses, *replicated), strict=True):
-                seen = measure(problem.responses, own, np.ones(len(rt), bool))
-                pairs.append((seen, measure(copy, own, kept(problem, copy))))
+            for counts, copy in zip(expected, map(Responses, *replicated), strict=True):
+                seen = measure(bound.responses, counts, np.ones(len(rt), bool))
+                pairs.append((seen, measure(copy, counts, passing(bound, copy))))
     observed, replicated = np.array(pairs).swapaxes(0, 1)
     p = np.mean((replicated > observed) + (replicated == observed) / 2, axis=0)
     table = pd.DataFrame(
@@ -158,4 +168,4 @@ def checks(fit: Fit, *, draws: int | None = None, seed: int | None = None) -> pd
             "p_mcse": np.sqrt(p * (1 - p) / len(pairs)).ravel(),
         }
     )
-    return table if structure.times else table[table["statistic"] == "X1"].reset_index(drop=True)
+    return table if bound.times else table[table["statistic"] == "X1"].reset_index(drop=True)

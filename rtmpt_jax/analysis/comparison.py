@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from rtmpt_jax.analysis.criteria import MOST_PARETO_K, is_reliable, pointwise_criteria
+from rtmpt_jax.analysis.marginal import items_integrated
 from rtmpt_jax.api import load
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike
-from rtmpt_jax.formulas.columns import INTERCEPT
-from rtmpt_jax.regression.marginal import ItemsIntegrated
-from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results.fit import Fit
 
 Given = Fit | PathLike
@@ -33,16 +31,16 @@ def _named(fits: tuple[Given | Mapping[str, Given], ...]) -> dict[str, Fit]:
 
 def _aligned(fits: dict[str, Fit]) -> dict[str, np.ndarray]:
     """For each fit, the order of its points in which all fits have the same trials."""
-    first, explained = next(iter(fits)), next(iter(fits.values())).problem.explained
+    first, explained = next(iter(fits)), next(iter(fits.values())).bound.explained
     for name, fit in fits.items():
-        if fit.problem.explained != explained:
+        if fit.bound.explained != explained:
             raise InputError(
                 f"{first} explains {' and '.join(explained)}, but {name} explains "
-                f"{' and '.join(fit.problem.explained)}. Their likelihoods cannot be compared."
+                f"{' and '.join(fit.bound.explained)}. Their likelihoods cannot be compared."
             )
     # Models may label trees and categories as they like, so a trial is known by its time.
     known_by = ["person", explained[-1]]
-    tables = {name: fit.problem.trials.table for name, fit in fits.items()}
+    tables = {name: fit.bound.trials.table for name, fit in fits.items()}
     if not all(table[known_by].equals(tables[first][known_by]) for table in tables.values()):
         order = list(dict.fromkeys([*known_by, *explained[::-1]]))
         tables = {name: table.sort_values(order) for name, table in tables.items()}
@@ -52,7 +50,7 @@ def _aligned(fits: dict[str, Fit]) -> dict[str, np.ndarray]:
                 f"{first} and {name} were fitted to different trials ({len(tables[first]):,} and "
                 f"{len(table):,}). Fit both to one table, with one outlier rule."
             )
-    return {name: np.argsort(fits[name].problem.order)[t.index] for name, t in tables.items()}
+    return {name: np.argsort(fits[name].bound.order)[t.index] for name, t in tables.items()}
 
 
 def _ranked(points: dict[str, pd.DataFrame], criterion: str, suffix: str = "") -> pd.DataFrame:
@@ -70,10 +68,12 @@ def _ranked(points: dict[str, pd.DataFrame], criterion: str, suffix: str = "") -
         }
     )
     if criterion == "loo":
-        k = pd.DataFrame({name: own["pareto_k"] for name, own in points.items()})
+        k = pd.DataFrame({name: by_trial["pareto_k"] for name, by_trial in points.items()})
         table = table.assign(max_pareto_k=k.max(), high_pareto_k=(k > MOST_PARETO_K).sum())
     if criterion in ("dic", "loo"):
-        table["reliable"] = reliable = all(is_reliable(criterion, own) for own in points.values())
+        table["reliable"] = reliable = all(
+            is_reliable(criterion, by_trial) for by_trial in points.values()
+        )
         if not reliable:
             unranked = table.assign(difference=np.nan, difference_se=np.nan).loc[list(points)]
             return unranked.rename_axis("model").reset_index()
@@ -82,16 +82,15 @@ def _ranked(points: dict[str, pd.DataFrame], criterion: str, suffix: str = "") -
 
 def _items_integrated(fits: dict[str, Fit]) -> dict[str, pd.DataFrame]:
     """If all are regressions with one intercept for each of the same items."""
-    families, items = {}, []
+    targets, items = {}, []
     for name, fit in fits.items():
-        problem = fit.problem
-        if not isinstance(problem, WeibullProblem) or problem.predictor.item.names != [INTERCEPT]:
+        if (target := items_integrated(fit.bound)) is None:
             return {}
-        families[name] = ItemsIntegrated(problem.family)
+        targets[name] = target
         items.append(fit.trials["item"].value_counts().to_dict())
-    if any(own != items[0] for own in items):
+    if any(labels != items[0] for labels in items):
         return {}
-    return {name: pointwise_criteria(fits[name], family) for name, family in families.items()}
+    return {name: pointwise_criteria(fits[name], target) for name, target in targets.items()}
 
 
 def compare(*fits: Given | Mapping[str, Given]) -> pd.DataFrame:
@@ -102,6 +101,9 @@ def compare(*fits: Given | Mapping[str, Given]) -> pd.DataFrame:
     False, the models stay in the order given, and there are no differences.
     Regressions with item effects also get ``dic_items`` and ``loo_items``,
     in which those effects are integrated out and the points are the items.
+
+    Args:
+        fits: Of the same trials. Each is a `Fit`, its file or folder, or a mapping of such.
     """
     named = _named(fits)
     points = {

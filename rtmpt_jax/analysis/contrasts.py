@@ -11,29 +11,29 @@ from jaxtyping import Float
 from scipy.stats import norm
 
 from rtmpt_jax.analysis.draws import prior_draws
-from rtmpt_jax.catalogue import Catalogue, Estimates, draws_of
 from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.process.problem import ProcessProblem
+from rtmpt_jax.estimands import Estimands, Estimates, draws_of
 from rtmpt_jax.results.diagnostics import intervals
 from rtmpt_jax.results.fit import Fit
+from rtmpt_jax.times.exponential import PROBABILITY
 
 _LEAST_BEYOND = 30  # draws on each side of a point, for a density there to be believed
 _TAIL_STRETCH = 1.5
 Weights = Mapping[str, float]
 
 
-def contrast_rows(catalogue: Catalogue, weights: Weights) -> pd.DataFrame:
-    """The catalogue's rows that a contrast weighs."""
+def contrast_rows(estimands: Estimands, weights: Weights) -> pd.DataFrame:
+    """The rows of the estimands that a contrast weighs."""
     if not (isinstance(weights, Mapping) and weights) or not all(
         isinstance(weight, Real) and np.isfinite(weight) for weight in weights.values()
     ):
         raise InputError(
             "A contrast gives a number to each of some parameters: {'g+': 1, 'g-': -1}."
         )
-    rows = catalogue.find(list(weights))
-    kinds = rows["quantity"].str.removeprefix("mean_")
-    if (kinds == "probability").any() and (kinds != "probability").any():
-        raise InputError("A contrast cannot add probabilities to other quantities.")
+    rows = estimands.find(list(weights))
+    is_probability = [estimands.declared.get(q) == PROBABILITY for q in rows["quantity"]]
+    if any(is_probability) and not all(is_probability):
+        raise InputError("A contrast cannot add probabilities to other parameters.")
     return rows.assign(weight=[float(weight) for weight in weights.values()])
 
 
@@ -70,18 +70,20 @@ def _with_direction(labels: pd.DataFrame, draws: np.ndarray, null: float = 0.0) 
 
 
 def _table(fit: Fit, contrasts: Mapping[str, Weights], null: float) -> pd.DataFrame:
-    rows = [contrast_rows(fit.problem.catalogue, weights) for weights in contrasts.values()]
-    draws = np.stack([draws_of(fit.posterior, own) @ own["weight"].to_numpy() for own in rows], -1)
+    rows = [contrast_rows(fit.bound.estimands, weights) for weights in contrasts.values()]
+    draws = np.stack(
+        [draws_of(fit.posterior, terms) @ terms["weight"].to_numpy() for terms in rows], -1
+    )
     if flat := [name for name, x in zip(contrasts, draws.T, strict=True) if np.ptp(x) < 1e-12]:
         raise InputError(f"The model's restrictions fix the contrast {flat[0]}.")
-    ends = np.cumsum([len(own) for own in rows])[:-1]
+    ends = np.cumsum([len(terms) for terms in rows])[:-1]
     with np.errstate(invalid="ignore"):
         parts = zip(np.split(prior_draws(fit, pd.concat(rows)), ends, axis=1), rows, strict=True)
-        priors = [part @ own["weight"].to_numpy() for part, own in parts]
+        priors = [part @ terms["weight"].to_numpy() for part, terms in parts]
     factors = [_bayes_factor(x.ravel(), p, null) for x, p in zip(draws.T, priors, strict=True)]
     labels = pd.DataFrame({"contrast": list(contrasts)})
-    marked = {*fit.problem.catalogue.rows("population")["key"][fit.summary()["mostly_prior"]]}
-    rests = [bool(marked & {*own["key"].str.removeprefix("mean ")}) for own in rows]
+    marked = {*fit.bound.estimands.rows("population")["key"][fit.summary()["mostly_prior"]]}
+    rests = [bool(marked & {*terms["key"].str.removeprefix("mean ")}) for terms in rows]
     table = _with_direction(labels, draws, null).join(pd.DataFrame(factors))
     return table.assign(mostly_prior=rests)
 
@@ -89,24 +91,34 @@ def _table(fit: Fit, contrasts: Mapping[str, Weights], null: float) -> pd.DataFr
 def contrast(fit: Fit, weights: Weights, *, null: float = 0.0) -> pd.DataFrame:
     """A weighted sum of population values, in ms or as a probability.
 
-    Keys are like ``"g"``, ``"do+"``, ``"motor[old]"``, ``"do[weak]"``, or with groups
-    ``"g in speed"``. They stand for the median person, and ``"mean do+"`` for the mean over people.
-
     The Bayes factor is of a difference from ``null`` against none, and ``favours`` says which it
-    speaks for. It holds under the prior that the fit's priors imply for the contrast, whose
-    median and central 95% are in the table. Where too few
-    draws come near ``null`` the factor is ``extrapolated``: rough, and on the low side.
+    speaks for. It holds under the prior that the fit's priors imply for the contrast, whose median
+    and central 95% are in the table. Where too few draws come near ``null`` the factor is
+    ``extrapolated``: rough, and on the low side.
+
+    Args:
+        fit: Of either kind of model.
+        weights: By keys like ``"g"``, ``"do+"``, ``"motor[old]"``, ``"do[weak]"``, or with groups
+            ``"g in speed"``. They stand for the median person, and ``"mean do+"`` for the mean over
+            people.
+        null: The value of no difference.
     """
-    contrast_rows(fit.problem.catalogue, weights)
-    parts = [
-        f"{'-' if weight < 0 else '+'} {f'{abs(weight):.3g} x ' * (abs(weight) != 1)}{key}"
-        for key, weight in weights.items()
-    ]
+    contrast_rows(fit.bound.estimands, weights)
+    parts = []
+    for key, weight in weights.items():
+        factor = "" if abs(weight) == 1 else f"{abs(weight):.3g} x "
+        parts.append(f"{'-' if weight < 0 else '+'} {factor}{key}")
     return _table(fit, {" ".join(parts).removeprefix("+ "): weights}, null)
 
 
 def trend(fit: Fit, keys: Sequence[str], at: Sequence[float] | None = None) -> pd.DataFrame:
-    """The least-squares slope of some parameters on the values ``at``, by default 1, 2, 3, ..."""
+    """The least-squares slope of some parameters on the values ``at``, by default 1, 2, 3, ...
+
+    Args:
+        fit: Of either kind of model.
+        keys: As in `contrast`.
+        at: A number for each key.
+    """
     x = np.arange(len(keys), dtype=float) if at is None else np.array(at, float)
     if len(x) != len(keys) or len(set(keys)) < len(keys) or len(set(x)) < 2:
         raise InputError("A trend needs distinct parameters, each with a value, not all equal.")
@@ -115,8 +127,13 @@ def trend(fit: Fit, keys: Sequence[str], at: Sequence[float] | None = None) -> p
 
 
 def group_differences(fit: Fit, level: str = "population") -> pd.DataFrame:
-    """A `contrast` of each parameter for each pair of groups, at "population" or "mean" level."""
-    groups, rows = fit.problem.catalogue.coordinates["group"], fit.problem.catalogue.rows(level)
+    """A `contrast` of each parameter for each pair of groups.
+
+    Args:
+        fit: Of a tree model with groups.
+        level: "population" for the median person, or "mean" for the mean over people.
+    """
+    groups, rows = fit.bound.estimands.coordinates["group"], fit.bound.estimands.rows(level)
     if len(groups) < 2 or level not in ("population", "mean"):
         raise InputError("Differences need several groups, and the level 'population' or 'mean'.")
     suffix = f" in {groups[0]}"
@@ -134,17 +151,21 @@ def correlation(fit: Fit, first: str | Sequence[str], second: str | Sequence[str
 
     It is of probits, log times and motor times. So a positive correlation of a probability with a
     process time means that people in whom that outcome is more likely are slower.
+
+    Args:
+        fit: Of either kind of model.
+        first, second: A parameter, such as ``"do+"``, or several.
     """
-    posterior, problem = fit.posterior, fit.problem
+    posterior, bound = fit.posterior, fit.bound
     names = list(posterior.indexes["parameter"])
-    canonical = problem.model.canonical if isinstance(problem, ProcessProblem) else str
+    canonical = bound.table.canonical
     sides = [[side] if isinstance(side, str) else list(side) for side in (first, second)]
     chosen = [canonical(name) for side in sides for name in side]
     if not all(sides) or not set(chosen) <= set(names):
         raise InputError(
             f"A correlation needs parameters on both sides, from {listing(names, 40)}."
         )
-    pairs = problem.catalogue.rows("correlation")[["parameter", "other_parameter"]]
+    pairs = bound.estimands.rows("correlation")[["parameter", "other_parameter"]]
     free = {frozenset(pair) for pair in pairs.to_numpy()}
     if apart := [p for p in combinations(dict.fromkeys(chosen), 2) if frozenset(p) not in free]:
         raise InputError(f"The model takes {' and '.join(apart[0])} to be independent.")

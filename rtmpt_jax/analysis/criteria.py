@@ -13,11 +13,12 @@ from jaxtyping import Array, Float
 
 from rtmpt_jax.analysis.draws import by_mode, pooled
 from rtmpt_jax.devices.calls import Call, once
-from rtmpt_jax.family import Data, Quantities, Scalar
-from rtmpt_jax.hierarchy.schema import Arrays
+from rtmpt_jax.errors import InputError
+from rtmpt_jax.models.posterior import Posterior
 from rtmpt_jax.results.draws import concatenated, pointwise
 from rtmpt_jax.results.evaluator import Evaluator, evaluator_for, rounds
 from rtmpt_jax.results.fit import Fit
+from rtmpt_jax.target import Data, ParameterValues, Scalar
 
 MOST_PARETO_K = 0.7
 _MOST_HIGH_K = 0.01  # as a share of the points,
@@ -56,13 +57,13 @@ def mode_weights(counts: Sequence[int]) -> Float[np.ndarray, "mode draw"]:
 
 
 def plugged_in(
-    family: Any, draws: Quantities, weights: Float[Array, "mode draw"], data: Data
+    target: Any, draws: ParameterValues, weights: Float[Array, "mode draw"], data: Data
 ) -> Float[Array, " point"]:
     """The log-likelihood at the posterior mean. Each mode has its own mean."""
 
-    def at_mean(own: Float[Array, " draw"]) -> Array:
-        centre = family.plug_in(draws, own / own.sum(), data)
-        return own.sum() * family.pointwise(centre, data).log_likelihood
+    def at_mean(of_mode: Float[Array, " draw"]) -> Array:
+        centre = target.plug_in(draws, of_mode / of_mode.sum(), data)
+        return of_mode.sum() * target.pointwise(centre, data).log_likelihood
 
     return jax.lax.map(at_mean, weights).sum(0)
 
@@ -70,9 +71,13 @@ def plugged_in(
 def shares(points: Any, plugged: Any) -> dict[str, Any]:
     """Each point's share of DIC, WAIC and LOO and of their penalties, from a `PointSummary`."""
     deviance, fitted = -2 * points.mean, -2 * points.log_mean_density
-    dic, loo = deviance + 2 * plugged, points.log_mean_density - points.left_out
-    values = {"dic": deviance + dic, "waic": fitted + 2 * points.variance, "loo": fitted + 2 * loo}
-    penalties = {"dic_penalty": dic, "waic_penalty": points.variance, "loo_penalty": loo}
+    p_dic, p_loo = deviance + 2 * plugged, points.log_mean_density - points.left_out
+    values = {
+        "dic": deviance + p_dic,
+        "waic": fitted + 2 * points.variance,
+        "loo": fitted + 2 * p_loo,
+    }
+    penalties = {"dic_penalty": p_dic, "waic_penalty": points.variance, "loo_penalty": p_loo}
     return values | penalties | {"pareto_k": points.pareto_k}
 
 
@@ -85,22 +90,24 @@ def is_reliable(criterion: str, points: Any) -> Any:
     return is_high.sum() <= max(_MOST_HIGH_K * len(is_high), _FEW_HIGH_K)
 
 
-def _count(draws: Arrays) -> int:
-    return len(next(iter(draws.values())))
+def _count(draws: ParameterValues) -> int:
+    return len(jax.tree.leaves(draws)[0])
 
 
-def _log_likelihoods(evaluator: Evaluator, family: Any, draws: Arrays) -> Iterator[np.ndarray]:
-    pieces = evaluator.pieces(pointwise, [draws], size=10, family=family)
+def _log_likelihoods(
+    evaluator: Evaluator, target: Any, draws: ParameterValues
+) -> Iterator[np.ndarray]:
+    pieces = evaluator.pieces(pointwise, [draws], size=10, target=target)
     return (piece.log_likelihood for piece in pieces)
 
 
 def _matrix(
-    evaluator: Evaluator, family: Any, draws: Arrays, points: slice | np.ndarray
+    evaluator: Evaluator, target: Any, draws: ParameterValues, points: slice | np.ndarray
 ) -> tuple[Float[np.ndarray, "draw point"], Float[np.ndarray, " draw"]]:
     """Some points' log-likelihoods, and the sum over all points."""
     matrix = np.empty((0, 0), np.float32)
     totals: list[float] = []
-    for piece in _log_likelihoods(evaluator, family, draws):
+    for piece in _log_likelihoods(evaluator, target, draws):
         if not totals:
             matrix = np.empty((_count(draws), piece[:, points].shape[1]), np.float32)
         matrix[len(totals) : len(totals) + len(piece)] = piece[:, points]
@@ -119,17 +126,17 @@ def _summaries(
             yield pd.DataFrame(result._asdict()).assign(with_total=centred @ block)[:new]
 
 
-def pointwise_criteria(fit: Fit, family: Any = None) -> pd.DataFrame:
-    """Each point's share of each criterion and of its penalty, in the family's order."""
+def pointwise_criteria(fit: Fit, target: Any = None) -> pd.DataFrame:
+    """Each point's share of each criterion and of its penalty, in the target's order."""
     modes = by_mode(fit)
-    draws, weights = concatenated(modes), mode_weights([_count(own) for own in modes])
+    draws, weights = concatenated(modes), mode_weights([_count(mode) for mode in modes])
     parts: list[pd.DataFrame] = []
-    with evaluator_for(fit.problem) as evaluator:
+    with evaluator_for(fit.bound) as evaluator:
         arguments = draws, weights, evaluator.data
-        plugged = once(evaluator.cpu, plugged_in, family or evaluator.family, *arguments)
+        plugged = once(evaluator.cpu, plugged_in, target or evaluator.target, *arguments)
         step = _MOST_BYTES // (4 * _count(draws))
         for first in range(0, len(plugged), step):
-            matrix, totals = _matrix(evaluator, family, draws, slice(first, first + step))
+            matrix, totals = _matrix(evaluator, target, draws, slice(first, first + step))
             parts += _summaries(evaluator, matrix, totals)
     points = pd.concat(parts, ignore_index=True)
     table = pd.DataFrame(shares(PointSummary(*(points[n] for n in PointSummary._fields)), plugged))
@@ -138,23 +145,38 @@ def pointwise_criteria(fit: Fit, family: Any = None) -> pd.DataFrame:
 
 
 def criteria(fit: Fit) -> pd.DataFrame:
-    """The trials, in the input's order, with their shares of each criterion and their Pareto k."""
-    points = pointwise_criteria(fit).set_axis(fit.problem.order).sort_index()
+    """The trials, in the input's order, with their shares of each criterion and their Pareto k.
+
+    Args:
+        fit: Of either kind of model.
+    """
+    points = pointwise_criteria(fit).set_axis(fit.bound.order).sort_index()
     return fit.trials.merge(points, left_index=True, right_index=True, suffixes=("_given", ""))
 
 
-def log_likelihood(fit: Fit, draws: int | None = None) -> xr.DataArray:
-    """Each trial's log-likelihood, per second, in the input's order. By default for every draw.
+def _of_people(target: Posterior, parameters: ParameterValues, data: Data) -> Array:
+    return target.person_log_likelihood(parameters, data)
+
+
+def log_likelihood(fit: Fit, draws: int | None = None, *, by: str = "trial") -> xr.DataArray:
+    """The log-likelihood, with densities per second, at posterior draws.
 
     With several modes, the draws come mode by mode, and not in the order of ``fit.posterior``.
+
+    Args:
+        fit: Of either kind of model.
+        draws: How many, evenly spaced. By default all.
+        by: "trial" for each trial's, in the input's order, or "person" for each person's.
     """
+    if by not in ("trial", "person"):
+        raise InputError(f"The log-likelihood comes by 'trial' or by 'person', not by {by!r}.")
     chosen = pooled(fit, draws)
-    with evaluator_for(fit.problem) as evaluator:
-        matrix, _ = _matrix(evaluator, evaluator.family, chosen, np.argsort(fit.problem.order))
-    chains = 1 if draws else fit.posterior.sizes["chain"]
-    return xr.DataArray(
-        matrix.reshape(chains, -1, matrix.shape[1]),
-        dims=("chain", "draw", "trial"),
-        coords={"row": ("trial", fit.trials["row"].to_numpy(object))},
-        name="log_likelihood",
-    )
+    with evaluator_for(fit.bound) as evaluator:
+        if by == "person":
+            matrix = evaluator.over(_of_people, [chosen], size=10)
+            coords = {"person": ("person", fit.posterior["person"].to_numpy())}
+        else:
+            matrix, _ = _matrix(evaluator, evaluator.target, chosen, np.argsort(fit.bound.order))
+            coords = {"row": ("trial", fit.trials["row"].to_numpy(object))}
+    values = matrix.reshape(1 if draws else fit.posterior.sizes["chain"], -1, matrix.shape[1])
+    return xr.DataArray(values, coords, ("chain", "draw", by), "log_likelihood")

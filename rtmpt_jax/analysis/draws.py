@@ -1,4 +1,4 @@
-"""A fit's draws, and draws from its prior, as the family's quantities."""
+"""A fit's draws, and draws from its prior, as the target's parameters."""
 
 from numbers import Integral
 
@@ -7,12 +7,12 @@ import pandas as pd
 from jaxtyping import Float
 
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.hierarchy.schema import Arrays
 from rtmpt_jax.results import prior
 from rtmpt_jax.results.draws import concatenated
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.chain import CHAINS
+from rtmpt_jax.target import ParameterValues
 
 PRIOR_DRAWS = 20_000
 _STREAM = 1, 1  # keeps these random numbers apart from those that mix a fit's modes
@@ -23,16 +23,16 @@ def random_keys(fit: Fit, count: int, seed: int | None = None) -> np.ndarray:
     return np.random.default_rng([seed, *_STREAM]).integers(2**32, size=(count, 2), dtype=np.uint32)
 
 
-def by_mode(fit: Fit, count: int | None = None) -> list[Arrays]:
+def by_mode(fit: Fit, count: int | None = None) -> list[ParameterValues]:
     """Evenly spaced draws, from each mode by its mass. By default as many as one mode has."""
     if count is not None and not (isinstance(count, Integral) and count >= 1):
         raise InputError(f"The number of draws must be a whole number from 1 up, not {count!r}.")
-    return fit.draws.pooled(fit.problem, count or CHAINS * fit.draws.length)
+    return fit.draws.pooled(fit.bound, count or CHAINS * fit.draws.length)
 
 
-def pooled(fit: Fit, count: int | None) -> Arrays:
+def pooled(fit: Fit, count: int | None) -> ParameterValues:
     return concatenated(by_mode(fit, count))
 
 
 def prior_draws(fit: Fit, rows: pd.DataFrame) -> Float[np.ndarray, "draw row"]:
-    return prior.prior_draws(fit.problem, rows, random_keys(fit, PRIOR_DRAWS))
+    return prior.prior_draws(fit.bound, rows, random_keys(fit, PRIOR_DRAWS))

@@ -1,7 +1,7 @@
 """Which law links response time to a covariate? The four forms of Rouder et al. (2008)."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +11,19 @@ from rtmpt_jax.analysis.comparison import compare
 from rtmpt_jax.api import regress
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.folders import LAWS
 from rtmpt_jax.formulas.factors import NAME
 from rtmpt_jax.formulas.syntax import parse
-from rtmpt_jax.regression.problem import WeibullProblem
+from rtmpt_jax.models.bound import parsed
+from rtmpt_jax.models.regression import DEFAULT_DISTRIBUTION, BoundRegression, rate_first
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.tables import show
 
-FORMS = dict(zip(LAWS, ("{x}", "log({x})", "rank({sign}{x})", "log(rank({sign}{x}))"), strict=True))
+FORMS = {
+    "exponential": "{x}",
+    "power": "log({x})",
+    "exponential_in_rank": "rank({sign}{x})",
+    "power_in_rank": "log(rank({sign}{x}))",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,10 +37,12 @@ class Laws:
         """Each fit's verdict, with what all of them say said once, and then the table."""
         verdicts = {name: fit.verdict().split("\n\n") for name, fit in self.fits.items()}
         first = next(iter(verdicts.values()))
-        shared = [text for text in first[1:] if all(text in own for own in verdicts.values())]
+        shared = [
+            text for text in first[1:] if all(text in verdict for verdict in verdicts.values())
+        ]
         separate = [
-            f"{name}: " + "\n".join(text for text in own if text not in shared)
-            for name, own in verdicts.items()
+            f"{name}: " + "\n".join(text for text in verdict if text not in shared)
+            for name, verdict in verdicts.items()
         ]
         return "\n\n".join([*separate, *shared, show(self.table)])
 
@@ -53,31 +60,47 @@ def law_formulas(formula: str, covariate: str, rank_from: str) -> dict[str, str]
     target, _, terms = formula.partition("~")
 
     def written(form: str) -> Callable[[re.Match[str]], str]:
-        sign = "-" * (rank_from == "largest")
+        sign = "-" if rank_from == "largest" else ""
         return lambda m: form.format(x=m[0], sign=sign) if covariate in m.groups() else m[0]
 
     return {name: f"{target}~{NAME.sub(written(form), terms)}" for name, form in FORMS.items()}
 
 
 def compare_laws(
-    formula: str, trials: Source, covariate: str, *, rank_from: str = "largest", **options: Any
+    formula: str | Sequence[str],
+    trials: Source,
+    covariate: str,
+    *,
+    rank_from: str = "largest",
+    **options: Any,
 ) -> Laws:
     """Fit the exponential and the power law, in a covariate and in its rank, and compare them.
 
     Args:
-        formula: With the covariate as it is: ``"rt ~ x + (1 + x | person) + (1 | item)"``.
+        formula: With the covariate as it is: ``"rt ~ x + (1 + x | person) + (1 | item)"``. In a
+            list, the formulas for the shift and the shape stay as they are.
+        trials: As in `regress`.
+        covariate: Its name.
         rank_from: The value that has rank 1. In the paper it is the "largest" frequency.
         options: Those of `regress`. A ``checkpoint`` gets each law's name appended.
     """
-    formulas, checkpoint = (
-        law_formulas(formula, covariate, rank_from),
+    checkpoint, distribution = (
         options.pop("checkpoint", None),
+        options.get("distribution", DEFAULT_DISTRIBUTION),
     )
-    reading: dict[str, Any] = {key: options.get(key) for key in ("columns", "unit", "outliers")}
-    for text in formulas.values():  # a covariate of 0 fails before any law is fitted
-        WeibullProblem.read(text, trials, **reading)
+    rate, *others = (
+        f.text for f in rate_first(parsed(formula, options.get("columns")), distribution)
+    )
+    laws = {
+        name: [text, *others] for name, text in law_formulas(rate, covariate, rank_from).items()
+    }
+    reading = {
+        key: options.get(key) for key in ("columns", "unit", "outliers", "deadline", "timeouts")
+    }
+    for formulas in laws.values():  # a covariate of 0 fails before any law is fitted
+        BoundRegression.read(formulas, trials, distribution=distribution, **reading)
     fits = {
-        name: regress(text, trials, checkpoint=checkpoint and f"{checkpoint}.{name}", **options)
-        for name, text in formulas.items()
+        name: regress(formulas, trials, checkpoint=checkpoint and f"{checkpoint}.{name}", **options)
+        for name, formulas in laws.items()
     }
     return Laws(fits, compare(fits), covariate)

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from rtmpt_jax.catalogue import Estimates
 from rtmpt_jax.data.columns import USUAL_NAMES, find_column, labels, refuse_rows
 from rtmpt_jax.errors import InputError
+from rtmpt_jax.estimands import Estimates
 from rtmpt_jax.results.diagnostics import intervals
 from rtmpt_jax.results.fit import Fit
 
@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 1000
 
 
 def _as_the_trials_were_read(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
-    names = tuple(dict.fromkeys([fit.problem.person_column, *USUAL_NAMES["person"]]))
+    names = tuple(dict.fromkeys([fit.bound.person_column, *USUAL_NAMES["person"]]))
     if (column := find_column(table, "person", names)) is None:
         return table
     person = labels(column, "person")
@@ -28,21 +28,23 @@ def predict(fit: Fit, covariates: pd.DataFrame | Mapping[str, Any]) -> pd.DataFr
     """Each row of ``covariates`` with the median and 95% HDI of what the fit expects there.
 
     For a regression that is the mean time in ms (Equations 5 and 6 of Rouder et al. 2008). For a
-    tree model it is each parameter whose formula the columns cover. With a column of people, under
-    any name that the trials could have for it, the values are theirs. Otherwise they are those of
-    a participant with average parameters.
+    tree model it is each parameter whose formula the columns cover.
+
+    Args:
+        fit: Of either kind of model.
+        covariates: A table, or a mapping of columns. With a column of people, under any name that
+            the trials could have for it, the values are theirs. Otherwise they are those of a
+            participant with average parameters.
     """
     if isinstance(covariates, Mapping) and all(map(pd.api.types.is_scalar, covariates.values())):
         covariates = [covariates]
     table, parts = pd.DataFrame(covariates), []
     read = _as_the_trials_were_read(fit, table)
-    effects = fit.parameters["person_effect"].rename(person_term="effect")
-    posterior = fit.posterior.assign(person_effect=effects)
     for first in range(0, len(table), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
         parts += [
             intervals(Estimates(table[rows].assign(**names), draws))
-            for names, draws in fit.problem.predicted(posterior, read[rows])
+            for names, draws in fit.bound.predicted(fit.parameters, read[rows])
         ]
     if not parts:
         raise InputError("Give at least one row, with all the covariates of one of the formulas.")

@@ -62,6 +62,10 @@ def _holding_a_fit(folder: Path) -> Path:
 
 def _finish(result: "rtmpt.Fit", folder: Path) -> None:
     result.write(folder, overwrite=True)
+    _announce(result, folder)
+
+
+def _announce(result: "rtmpt.Fit", folder: Path) -> None:
     folders.remove_checkpoints(folder)
     typer.echo(f"{result}\n\nResults are in {folder}")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
@@ -95,8 +99,12 @@ def inspect(
 ) -> None:
     """Show what was understood: trees, paths, responses, counts and mean times."""
     with _plain_errors():
-        options = o.tree_options(formula, deadline, timeouts, counts_only)
-        options |= o.reading(column, unit, outliers) | {"contaminants": contaminants}
+        options = o.reading(column, unit, outliers, deadline, timeouts)
+        options |= {
+            "formulas": formula or (),
+            "times": not counts_only,
+            "contaminants": contaminants,
+        }
         typer.echo(rtmpt.inspect(_model(model, restrict), data, **options))
 
 
@@ -134,8 +142,9 @@ def fit(
             max_iterations=max_iterations,
             device=device,
             checkpoint=out / folders.CHECKPOINT,
-            **o.tree_options(formula, deadline, timeouts, counts_only),
-            **o.reading(column, unit, outliers),
+            formulas=formula or (),
+            times=not counts_only,
+            **o.reading(column, unit, outliers, deadline, timeouts),
         )
         _finish(result, out)
 
@@ -143,11 +152,17 @@ def fit(
 @app.command()
 def regress(
     data: o.Data,
-    formula: Annotated[str, Option(help="Such as 'rt ~ log(x) + (1 + log(x) | person)'.")],
+    formula: Annotated[
+        list[str],
+        Option(help="Such as 'rt ~ log(x) + (1 + log(x) | person)', and again for 'shift ~ x'."),
+    ],
     out: o.Out,
+    distribution: Annotated[str, Option(help="weibull, lognormal or wald.")] = "weibull",
     laws: Annotated[str | None, Option(help="Compare four laws in this covariate.")] = None,
     rank_from: Annotated[str, Option(help="For --laws: largest or smallest.")] = "largest",
     contaminants: o.Contaminants = None,
+    deadline: o.Deadline = None,
+    timeouts: o.Timeouts = None,
     column: o.Column = None,
     unit: o.Unit = None,
     outliers: o.Outliers = None,
@@ -158,10 +173,10 @@ def regress(
     device: o.Device = "auto",
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Fit a shifted-Weibull regression. If it is stopped, the same command resumes it."""
+    """Fit a regression of response times. If it is stopped, the same command resumes it."""
     with _plain_errors(), folders.claimed(out, overwrite, folders.LAWS if laws else ()):
-        options = o.reading(column, unit, outliers)
-        options["checkpoint"] = out / folders.CHECKPOINT
+        options = o.reading(column, unit, outliers, deadline, timeouts)
+        options |= {"checkpoint": out / folders.CHECKPOINT, "distribution": distribution}
         options |= {"contaminants": contaminants, "priors": o.priors(priors, prior), "seed": seed}
         options |= {"max_iterations": max_iterations, "device": device}
         if laws is None:
@@ -189,12 +204,13 @@ def extend(
             ess=ess, iterations=iterations, checkpoint=checkpoint, device=device
         )
         outer = folder.resolve().parent
-        if folder.resolve().name in folders.LAWS and (outer / "laws.csv").exists():
+        if folder.resolve().name in folders.LAWS and (outer / folders.LAWS_TABLE).exists():
             from rtmpt_jax.report.laws import rewrite_comparison
 
             with folders.locked(outer):
                 longer.write(folder, overwrite=True)
                 rewrite_comparison(outer)
+            _announce(longer, folder)
         _finish(longer, folder)
 
 

@@ -50,7 +50,7 @@ def priors(preset: str, items: list[str] | None) -> dict[str, Any]:
     for key, value in _pairs(items, "SETTING=NUMBER or SETTING:PARAMETER=NUMBER").items():
         setting, _, parameter = key.partition(":")
         try:
-            settings.setdefault(setting, {})[parameter or "*"] = float(value)
+            settings.setdefault(setting, {})[parameter.strip() or "*"] = float(value)
         except ValueError:
             raise InputError(f"The prior setting {key} needs a number, not '{value}'.") from None
     stated = {
@@ -59,18 +59,18 @@ def priors(preset: str, items: list[str] | None) -> dict[str, Any]:
     return {"preset": preset, **stated}
 
 
-def reading(column: list[str] | None, unit: str | None, outliers: str | None) -> dict[str, Any]:
-    return {"columns": _pairs(column, "ROLE=NAME"), "unit": unit, "outliers": outliers}
-
-
-def tree_options(
-    formula: list[str] | None, deadline: str | None, timeouts: str | None, counts_only: bool
+def reading(
+    column: list[str] | None,
+    unit: str | None,
+    outliers: str | None,
+    deadline: str | None,
+    timeouts: str | None,
 ) -> dict[str, Any]:
     is_number = deadline is not None and deadline.replace(".", "", 1).isdecimal()
-    limit = float(deadline or 0) if is_number else deadline
     return {
-        "formulas": formula or (),
-        "deadline": limit,
+        "columns": _pairs(column, "ROLE=NAME"),
+        "unit": unit,
+        "outliers": outliers,
+        "deadline": float(deadline or 0) if is_number else deadline,
         "timeouts": timeouts,
-        "times": not counts_only,
     }

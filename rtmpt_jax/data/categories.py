@@ -23,8 +23,8 @@ def as_in_model(labels: pd.Series, names: Iterable[str]) -> pd.Series:
     for name in names:
         for key in (spelling(name), spelling(name).casefold()):
             by_key.setdefault(key, set()).add(name)
-    known = {key: min(own) for key, own in by_key.items() if len(own) == 1}
-    known |= {name: name for own in by_key.values() for name in own}
+    known = {key: min(spellings) for key, spellings in by_key.items() if len(spellings) == 1}
+    known |= {name: name for spellings in by_key.values() for name in spellings}
     return labels.map({x: known.get(x, known.get(x.casefold(), x)) for x in labels.unique()})
 
 
@@ -55,7 +55,9 @@ def match_categories(
             note = "Trees and categories count from 1 in the data, and from 0 in the results."
             return [note, *_check_possible(model, rows)]
     known = listing((f"{c.tree}/{c.name}" for c in model.categories), 30)
-    counting = " An MDL model counts categories straight through all trees." * model.numbered
+    counting = (
+        " An MDL model counts categories straight through all trees." if model.numbered else ""
+    )
     refuse_rows(
         rows["tree"] + "/" + rows["category"],
         unknown,

@@ -56,7 +56,7 @@ def refuse_rows(column: pd.Series, bad: pd.Series | np.ndarray, problem: str, re
         shown = [f"{row} ('{value}')" for row, value in rows.head(8).items()]
         more = f" and {len(rows) - 8} more" if len(rows) > 8 else ""
         raise InputError(
-            f"{problem} in row{'s' * (len(rows) > 1)} {listing(shown)}{more}. {remedy}"
+            f"{problem} in {'rows' if len(rows) > 1 else 'row'} {listing(shown)}{more}. {remedy}"
         )
 
 

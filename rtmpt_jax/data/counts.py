@@ -11,7 +11,8 @@ from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.trees.formats import Category
 from rtmpt_jax.trees.model import Model
 
-NAMES = ("count", "counts", "n", "freq", "frequency")
+PLAIN_NAMES = ("count", "counts")
+NAMES = (*PLAIN_NAMES, "n", "freq", "frequency")
 """That a long table's column of counts may have."""
 
 
@@ -25,6 +26,16 @@ def repeated(table: pd.DataFrame, count: pd.Series) -> pd.DataFrame:
     return table.iloc[np.repeat(np.arange(len(table)), values.astype(int))]
 
 
+def may_be_counts(table: pd.DataFrame, count: pd.Series, person: pd.Series) -> bool:
+    """Whether the other columns could be the cells of a design, and none numbers the trials."""
+    others = table.loc[:, ~table.columns.isin([count.name, ""])].astype(str)
+    with_person = (pd.DataFrame({"person": person, "other": x}) for _, x in others.items())
+    numbers_trials = any(not pair.duplicated().any() for pair in with_person)
+    return bool(
+        (numbers(count) % 1 == 0).all() and not (numbers_trials or others.duplicated().any())
+    )
+
+
 def _bare(label: object) -> str:
     return re.sub(r"[\W_]+", "_", spelling(label).casefold())
 
@@ -35,7 +46,7 @@ def _by_name(model: Model, table: pd.DataFrame) -> dict[Category, int]:
     labels = [_bare(category.name) for category in model.categories]
     found = {}
     for category, label in zip(model.categories, labels, strict=True):
-        alone = [label, f"x{label}"] * (labels.count(label) == 1 and not model.numbered)
+        alone = [label, f"x{label}"] if labels.count(label) == 1 and not model.numbered else []
         if names := [n for n in (f"{_bare(category.tree)}_{label}", *alone) if n in place]:
             found[category] = place[names[0]]
     return found
@@ -59,6 +70,9 @@ def lengthened(model: Model, table: pd.DataFrame, taken: set[str]) -> pd.DataFra
             "with --column category=NAME. A wide table of counts needs a column for each "
             f"category, and this lacks {listing(lacking)}."
         )
+    counts = table.iloc[:, list(places.values())].apply(numbers)
+    if len(counts) > 2 and counts.iloc[-1].equals(counts.iloc[:-1].sum().astype(float)):
+        raise InputError(f"Row {table.index[-1]} holds the totals of the others. Delete it.")
     rest = table.iloc[:, [i for i in range(table.shape[1]) if i not in places.values()]]
     return pd.concat(
         rest.assign(tree=category.tree, category=category.name, count=table.iloc[:, place])

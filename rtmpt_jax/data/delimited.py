@@ -73,7 +73,8 @@ def table_of(rows: Rows, expected: Collection[str]) -> tuple[pd.DataFrame, list[
     start = [cells for _, cells in islice(rows, _HEADER_SEARCH)]
     named = [i for i, cells in enumerate(start) if _names(cells, expected) >= 2]
     first = (named or [i for i, cells in enumerate(start) if any(cells[1:])] or [0])[0]
-    first += first + 1 in named
+    if first + 1 in named:  # the line above was a title
+        first += 1
     header = _headings(start[first]) if start else []
     body = rows[first + 1 :]
     longer = all(len(cells) == len(header) + 1 for _, cells in body)
@@ -94,8 +95,9 @@ def table_of(rows: Rows, expected: Collection[str]) -> tuple[pd.DataFrame, list[
         if "".join(cells[len(header) :]).strip() or any(header[len(cells) :]):
             raise InputError(
                 f"Row {number} has {len(cells)} cells but the header has {len(header)}. Look for "
-                "a missing cell, a note, a lone quotation mark, or a separator inside a label."
+                "a missing cell, a note, a lone quotation mark, or a separator inside a label. "
+                "A program's raw log must first be exported as a table."
             )
     table = pd.DataFrame([cells for _, cells in body], [number for number, _ in body], dtype=object)
     table = table.reindex(columns=range(len(header))).fillna("").set_axis(header, axis=1)
-    return table, [f"The header recurs {len(again):,} times, and was passed over."] * bool(again)
+    return table, [f"The header recurs {len(again):,} times, and was passed over."] if again else []

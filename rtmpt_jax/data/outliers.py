@@ -12,5 +12,5 @@ def outlying(rt: pd.Series, person: pd.Series, rule: str) -> pd.Series:
     rt = rt.where(rt < float("inf"))  # a time-out is no outlier
     by_person = rt.groupby(person.to_numpy())
     low, high = by_person.transform("quantile", 0.25), by_person.transform("quantile", 0.75)
-    reach = 3 * (high - low) + 1e-10  # a time exactly on the fence stays, despite rounding
-    return (rt < low - reach) | (rt > high + reach)
+    fence = 3 * (high - low) + 1e-10  # a time exactly on the fence stays, despite rounding
+    return (rt < low - fence) | (rt > high + fence)

@@ -1,6 +1,7 @@
 """Read and check the trials of either family, from a DataFrame or a file."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,31 @@ from rtmpt_jax.data.trials import ONE_GROUP, Trials
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.trees.model import Model
 
-_NO_DEADLINES = (
-    "A regression cannot allow for time-outs. If these are some, it can only be fitted without "
-    "them, which makes people look faster than they are."
-)
+_MOST_TIME_OUTS = 1 / 3
 _RESERVED = ("row", "dropped", "rt", "category", "deadline")
+
+
+class Wanted(NamedTuple):
+    """The columns that a model's formulas use."""
+
+    covariates: Sequence[str] = ()
+    item: str | None = None
+    groupings: Sequence[str] = ()
+    """Those of further grouping factors."""
+    people_within: Sequence[str] = ()
+    """Those that tell people with the same ID apart."""
+
+
+class Options(NamedTuple):
+    """As in `fit`."""
+
+    columns: Mapping[str, str] | None = None
+    unit: str | None = None
+    outliers: str | None = None
+    deadline: float | str | None = None
+    timeouts: str | None = None
+    planned: bool = False
+    """The table has placeholders for its responses, which are taken as they are."""
 
 
 class _Reader:
@@ -28,19 +49,25 @@ class _Reader:
         self,
         source: Source,
         roles: list[str],
-        covariates: Sequence[str],
-        item: str | None,
-        columns: Mapping[str, str],
+        wanted: Wanted,
+        options: Options,
         hints: Sequence[str] = (),
     ) -> None:
         """``hints`` are further lower-case names that the header may have."""
-        if taken := set(covariates) & set(_RESERVED):
+        deadlines.check_options(options.deadline, options.timeouts)
+        if taken := {*wanted.covariates, *wanted.groupings} & set(_RESERVED):
             raise InputError(f"A covariate cannot be called '{min(taken)}'. Rename the column.")
-        self.named = ({"item": item} if item else {}) | dict(columns)
-        self.roles = roles + ["item"] * bool(item)
-        self.covariates = [name for name in covariates if name not in self.roles]
-        self.names = cells.column_names([*self.roles, *self.covariates], self.named)
-        self.expected = {name.lower() for own in self.names.values() for name in own}
+        self.wanted, self.options = wanted, options
+        optional = {"item": wanted.item, "deadline": options.deadline}
+        self.named = {role: name for role, name in optional.items() if isinstance(name, str)}
+        self.roles = [*roles, *self.named]
+        self.named |= options.columns or {}
+        self.covariates = [name for name in wanted.covariates if name not in self.roles]
+        self.groupings = [n for n in wanted.groupings if n not in (*self.roles, *self.covariates)]
+        self.names = cells.column_names(
+            [*self.roles, *self.covariates, *self.groupings], self.named
+        )
+        self.expected = {name.lower() for names in self.names.values() for name in names}
         self.table, self.notes, origin = read_table(source, {*self.expected, *hints})
         if origin is not None and not self.has("person"):
             self.table = self.table.assign(person=origin)
@@ -57,12 +84,26 @@ class _Reader:
         empty = np.all(lacking, axis=0)
         if len(roles) > 1 and empty.any() and not empty.all():
             self.notes.append(
-                f"{empty.sum():,} rows have no {' and no '.join(roles)}, and were passed over: "
+                f"Rows with no {' and no '.join(roles)} were passed over, {empty.sum():,} in all: "
                 f"{listing(self.table.index[empty], 4)}."
             )
             self.table = self.table[~empty]
         self.rows = pd.DataFrame(index=self.table.index.to_flat_index())
         self.label("person")
+        if self.wanted.people_within:
+            self._tell_people_apart()
+
+    def _tell_people_apart(self) -> None:
+        """In ``(1 | lab/person)`` each lab may count its people from 1."""
+        within, ids = self.wanted.people_within, self.rows["person"]
+        first, *rest = (cells.labels(self.column(name), name).to_numpy() for name in within)
+        people = pd.Series(first, ids.index).str.cat([*rest, ids.to_numpy()], sep=":")
+        if people.nunique() > ids.nunique():
+            self.rows["person"] = people
+            self.notes.append(
+                f"People are nested in {' and '.join(within)}, so the {ids.nunique():,} IDs are "
+                f"{people.nunique():,} people, such as {people.iloc[0]}."
+            )
 
     def column(self, role: str) -> pd.Series:
         return cells.require_column(self.table, role, self.names[role])
@@ -81,24 +122,54 @@ class _Reader:
         else:
             self.rows[role] = default
 
-    def times(self, unit: str | None, answered: np.ndarray, about_time_outs: str | None) -> float:
-        """Add ``rt``, and return the seconds in one of its units. Planned ones need no advice."""
-        if about_time_outs:
+    @property
+    def about_time_outs(self) -> str:
+        if self.options.deadline is None:
+            return deadlines.ADVICE
+        return "A time-out has no time before the deadline, so empty the time of any such."
+
+    def _deadlines(self) -> pd.Series:
+        if "deadline" in self.roles:
+            return self.column("deadline")
+        return pd.Series(self.options.deadline, self.table.index)
+
+    def timed_out(self, has_category: np.ndarray | None) -> np.ndarray:
+        """Without categories, a response is any time up to the deadline."""
+        if self.options.deadline is None:
+            return np.zeros(len(self.rows), bool)
+        rt, limit, timeouts = self.column("rt"), self._deadlines(), self.options.timeouts
+        if has_category is None:
+            has_category = cells.numbers(rt).between(0, cells.numbers(limit), "right").to_numpy()
+            remedy = "Correct it. A time-out has no time, or one past the deadline."
+            unreadable = cells.numbers(rt).isna() & ~cells.has_no_value(rt)
+            cells.refuse_rows(rt, unreadable, "The response time is not a number", remedy)
+        kind = "unrecorded" if self.options.planned else timeouts
+        late = deadlines.timed_out(rt, limit, has_category, kind)
+        self.notes.append(deadlines.note(late.sum(), len(late), timeouts))
+        return late
+
+    def times(self, answered: np.ndarray) -> None:
+        """Add ``rt`` and any deadline, in seconds."""
+        if not self.options.planned:
             person = self.rows["person"].to_numpy()[answered]
-            times.screen(self.column("rt")[answered], person, about_time_outs)
-        rt, used = times.seconds(self.column("rt")[answered], unit)
+            times.screen(self.column("rt")[answered], person, self.about_time_outs)
+            self.notes += times.about_repeats(self.column("rt")[answered], person)
+        rt, unit = times.seconds(self.column("rt")[answered], self.options.unit)
         self.rows["rt"] = np.inf
         self.rows.loc[answered, "rt"] = rt.to_numpy()
-        word = {"ms": "milliseconds", "s": "seconds"}[used]
+        word = {"ms": "milliseconds", "s": "seconds"}[unit]
         self.notes.insert(0, f"Times were read as {word} (median {rt.median() * cells.MS:.0f} ms).")
-        return times.SECONDS[used]
+        if self.options.deadline is not None:
+            seconds = cells.numbers(self._deadlines()) * times.SECONDS[unit]
+            self.rows["deadline"] = seconds.round(9).to_numpy()
 
-    def finish(self, outliers: str | None) -> Trials:
-        if "item" in self.roles:
-            self.label("item")
-            if (unnamed := cells.is_missing(self.rows["item"])).any():
-                label = self.rows["item"][unnamed].iloc[0]
-                self.notes.append(f"{unnamed.sum():,} trials have '{label}' as their one item.")
+    def finish(self) -> Trials:
+        outliers = self.options.outliers
+        for role in ["item", *self.groupings] if "item" in self.roles else self.groupings:
+            self.label(role)
+            if (unnamed := cells.is_missing(self.rows[role])).any():
+                label = self.rows[role][unnamed].iloc[0]
+                self.notes.append(f"{unnamed.sum():,} trials have '{label}' as their one {role}.")
         for name in self.covariates:
             self.rows[name] = cells.covariate(self.column(name), name).to_numpy()
         rows = self.rows.rename_axis("row").reset_index()
@@ -137,13 +208,14 @@ def _one_row_for_each_trial(reader: _Reader, model: Model, with_times: bool) -> 
             reader.table = reader.table.assign(person=np.arange(len(reader.table)) + 1)
         reader.table = counts.lengthened(model, reader.table, reader.expected)
         reader.named["count"] = "count"
-    roles = [role for role in (*reader.roles, *reader.covariates) if role not in ("rt", "count")]
+    roles = [role for role in reader.names if role not in ("rt", "count")]
     design = pd.DataFrame(
         {role: reader.column(role).to_numpy() for role in roles if reader.has(role)}
     )
     names = tuple(name for name in counts.NAMES if name not in reader.covariates)
     once, named = not design.duplicated().any(), "count" in reader.named
-    likely = names if once else names[:2] * (not reader.has("rt"))
+    likely = names if once else () if reader.has("rt") else counts.PLAIN_NAMES
+    likely = tuple(name for name in likely if name in names)
     count = reader.column("count") if named else cells.find_column(reader.table, "count", likely)
     if count is not None and with_times and (named or len(design) > 2 * len(model.categories)):
         raise InputError(
@@ -158,76 +230,56 @@ def _one_row_for_each_trial(reader: _Reader, model: Model, with_times: bool) -> 
             "No person has any category twice, so the table seems to hold counts. Name their "
             "column with --column count=NAME (columns={'count': NAME} in Python)."
         )
+    elif not with_times:
+        count = cells.find_column(reader.table, "count", names)
+        if count is not None and counts.may_be_counts(reader.table, count, reader.column("person")):
+            raise InputError(
+                f"The column {count.name} may hold counts. If so, give --column count={count.name} "
+                "(columns= in Python). If each row is one trial, give that column another name."
+            )
 
 
 def read_trials(
     model: Model,
     source: Source,
+    wanted: Wanted = Wanted(),
     *,
-    columns: Mapping[str, str] | None = None,
-    unit: str | None = None,
-    outliers: str | None = None,
-    covariates: Sequence[str] = (),
-    item: str | None = None,
-    deadline: float | str | None = None,
-    timeouts: str | None = None,
     with_times: bool = True,
-    planned: bool = False,
+    **options: Any,
 ) -> Trials:
-    """Trials of a tree model. ``item`` names the items' column; other options are as in `fit`.
-
-    A ``planned`` table has placeholders for its responses, which are taken as they are.
-    """
-    deadlines.check_options(deadline, timeouts)
-    by_column = {"deadline": deadline} if isinstance(deadline, str) else {}
-    named = by_column | dict(columns or {})
-    roles = ["person", "group", "tree", "category", "rt", *by_column]
-    roles += ["count"] * ("count" not in covariates)
+    """Trials of a tree model, under the `Options`."""
+    roles = ["person", "group", "tree", "category", "rt"]
+    if "count" not in wanted.covariates:
+        roles.append("count")
     names = {category.name for category in model.categories}
     hints = [] if with_times else [name.lower() for name in names if not name.isdecimal()]
-    reader = _Reader(source, roles, covariates, item, named, hints)
-    if not planned:
+    reader = _Reader(source, roles, wanted, Options(**options), hints)
+    if not reader.options.planned:
         _one_row_for_each_trial(reader, model, with_times)
-    reader.begin(
-        ["tree"] * (reader.has("tree") and not planned) + ["category"], [*model.trees, *names]
-    )
-    rows = reader.rows
+    has_trees = reader.has("tree") and not reader.options.planned
+    reader.begin(["tree", "category"] if has_trees else ["category"], [*model.trees, *names])
+    rows, advice = reader.rows, reader.about_time_outs
     reader.label("group", ONE_GROUP)
     reader.label("tree", model.trees[0] if len(model.trees) == 1 else None)
     rows["tree"] = as_in_model(rows["tree"], model.trees)
     category = as_in_model(cells.text(reader.column("category")), names)
-    timed_out = np.zeros(len(rows), bool)
-    if deadline is not None:
-        limit = reader.column("deadline") if by_column else pd.Series(deadline, category.index)
-        known = category.isin(names | ({str(len(model.categories))} if model.numbered else set()))
-        arguments = reader.column("rt"), limit, known.to_numpy()
-        timed_out = deadlines.timed_out(*arguments, "unrecorded" if planned else timeouts)
-        reader.notes.append(deadlines.note(timed_out.sum(), len(rows), timeouts))
+    known = category.isin(names | ({str(len(model.categories))} if model.numbered else set()))
+    timed_out = reader.timed_out(known.to_numpy())
     unanswered = (category == "").to_numpy() & ~timed_out
-    advice = deadlines.ADVICE if deadline is None else "A time-out has no time before the deadline."
+    if unanswered.mean() > _MOST_TIME_OUTS:
+        advice += " So many are more likely rows of fixations or feedback; then empty their tree."
     cells.refuse_rows(category, unanswered, "The category is missing", f"Fill it in. {advice}")
     rows["category"] = category.mask(timed_out, "").to_numpy()
     reader.notes += match_categories(model, rows, reader.has("tree"), advice)
     _check_groups(rows)
-    if with_times or outliers:
-        seconds = reader.times(unit, ~timed_out, None if planned else advice)
-        if deadline is not None:
-            rows["deadline"] = (cells.numbers(limit) * seconds).round(9).to_numpy()
-    return reader.finish(outliers)
+    if with_times or reader.options.outliers:
+        reader.times(~timed_out)
+    return reader.finish()
 
 
-def read_times(
-    source: Source,
-    *,
-    columns: Mapping[str, str],
-    unit: str | None,
-    outliers: str | None,
-    covariates: Sequence[str],
-    item: str | None,
-    planned: bool = False,
-) -> Trials:
-    """Trials of a regression, which have no tree and no category."""
-    reader = _Reader(source, ["person", "rt"], covariates, item, columns)
+def read_times(source: Source, wanted: Wanted = Wanted(), **options: Any) -> Trials:
+    """Trials of a regression, which have no tree and no category, under the `Options`."""
+    reader = _Reader(source, ["person", "rt"], wanted, Options(**options))
     reader.begin(["rt", *reader.covariates])
-    reader.times(unit, np.ones(len(reader.rows), bool), None if planned else _NO_DEADLINES)
-    return reader.finish(outliers)
+    reader.times(~reader.timed_out(None))
+    return reader.finish()

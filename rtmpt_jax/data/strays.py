@@ -64,7 +64,7 @@ def _between_ticks(rt: pd.Series, person: pd.Series) -> pd.Series:
     steps = rt.groupby(person).diff()
     tick = steps.where(steps > 0).groupby(person).transform("min").fillna(0)
     is_coarse = (steps == 0).groupby(person).transform("any")
-    return rt + is_coarse * tick * np.random.default_rng(0).uniform(-0.5, 0.5, len(rt))
+    return rt + tick.where(is_coarse, 0) * np.random.default_rng(0).uniform(-0.5, 0.5, len(rt))
 
 
 def strays(trials: pd.DataFrame, edge: bool) -> Bool[np.ndarray, " trial"]:

@@ -11,6 +11,7 @@ SECONDS = {"ms": 1e-3, "s": 1.0}
 _OTHER_UNIT = 150  # times off the median, either way
 _LEAST_SHARE = 0.05  # of a person's trials, for a block
 _LEAST_EQUAL = 5  # times, for a pile or for a person with only one
+_RUN = 10  # times in a row that do not come again by chance
 _PILE = 3  # times as many as any time nearby
 _NEARBY = 10  # distinct times on each side, or all within a quarter if those are more
 
@@ -31,8 +32,8 @@ def _refuse_constant(values: pd.Series, person: np.ndarray) -> None:
     counts = values.groupby(person).agg(["size", "nunique"])
     if people := list(counts.index[(counts["size"] >= _LEAST_EQUAL) & (counts["nunique"] == 1)]):
         raise InputError(
-            f"Person {listing(people)} has the same time on every trial, perhaps a mean or a "
-            "time-out's. The model needs each trial's own response time."
+            f"There is the same time on every trial of person {listing(people)}, perhaps a mean or "
+            "a time-out's. The model needs each trial's own response time."
         )
 
 
@@ -65,6 +66,21 @@ def screen(column: pd.Series, person: np.ndarray, about_time_outs: str) -> None:
         shown = listing(f"{time:g}" for time in values[piled].unique())
         problem = f"{piled.sum():,} times are exactly {shown}, far more than chance allows,"
         refuse_rows(column, piled, problem, f"They look like stamps. {about_time_outs}")
+
+
+def about_repeats(column: pd.Series, person: np.ndarray) -> list[str]:
+    """Name the people whose first times come again, one after the other."""
+    people = []
+    for name, times in pd.Series(pd.factorize(column)[0]).groupby(person):
+        first, later = times.to_numpy()[:_RUN], times.to_numpy()[_RUN:]
+        starts = np.flatnonzero(later == first[0])
+        if len(set(first)) >= _RUN - 2 and any(
+            np.array_equal(later[i : i + _RUN], first) for i in starts
+        ):
+            people.append(name)
+    if not people:
+        return []
+    return [f"The trials of person {listing(people)} seem to be in the table twice. All were used."]
 
 
 def seconds(column: pd.Series, unit: str | None) -> tuple[pd.Series, str]:

@@ -53,8 +53,10 @@ class Trials:
     def design(self) -> pd.DataFrame:
         """The fitted trials as a table that would be read in the same way again."""
         ordered = {
-            name: pd.Categorical.from_codes(pd.Index(own).get_indexer(self.table[name]), list(own))
-            for name, own in self.declared.items()
+            name: pd.Categorical.from_codes(
+                pd.Index(levels).get_indexer(self.table[name]), list(levels)
+            )
+            for name, levels in self.declared.items()
         }
         return self.table.drop(columns="row").assign(**ordered)
 

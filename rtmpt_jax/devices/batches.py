@@ -36,8 +36,8 @@ def roles_of(call: Call) -> tuple[type, ...]:
 
 
 def vmapped(static: tuple[Step, Hashable, tuple[type, ...]], *arguments: Any) -> Any:
-    step, own, roles = static
-    function = partial(step, own)
+    step, target, roles = static
+    function = partial(step, target)
     if Each in roles:
         function = jax.vmap(function, tuple(0 if role is Each else None for role in roles))
     return jax.vmap(function, tuple(None if role is Common else 0 for role in roles))(*arguments)
@@ -48,9 +48,9 @@ class _Request:
 
     def __init__(self, call: Call) -> None:
         self.call = call
-        own = [argument for argument in call.arguments if not isinstance(argument, Common)]
+        private = [argument for argument in call.arguments if not isinstance(argument, Common)]
         common = [argument.value for argument in call.arguments if isinstance(argument, Common)]
-        self.leaves, self.structure = jax.tree.flatten(own)
+        self.leaves, self.structure = jax.tree.flatten(private)
         self.kind: Hashable = (
             call.step,
             call.static,
@@ -125,9 +125,9 @@ class Batches:
             column[0].pool.gather(column) if isinstance(column[0], Resident) else np.array(column)
             for column in zip(*(request.leaves for request in padded), strict=True)
         ]
-        own = iter(jax.tree.unflatten(requests[0].structure, leaves))
+        private = iter(jax.tree.unflatten(requests[0].structure, leaves))
         return [
-            self._common(argument.value) if isinstance(argument, Common) else plain(next(own))
+            self._common(argument.value) if isinstance(argument, Common) else plain(next(private))
             for argument in requests[0].call.arguments
         ]
 

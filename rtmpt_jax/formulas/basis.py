@@ -1,4 +1,4 @@
-"""Standardised stand-ins for a formula's columns, on which priors are set and samplers move.
+"""Standardised forms of a formula's columns, on which priors are set and samplers move.
 
 A basis is ``columns @ transform``. Its first columns are *locations*: the intercept, or one
 indicator for each level. The rest are *effects*, each orthogonal to all before it. An effect of 1
@@ -35,8 +35,8 @@ def extended(matrix: Matrix, terms: list[str], first: Transform) -> tuple[Transf
         rest, taken = _residual(basis, column)
         if np.linalg.norm(rest) > _DEPENDENT * np.linalg.norm(column):
             size = np.sqrt(np.mean(rest**2))
-            own = np.eye(len(transform))[index] - transform @ taken
-            transform = np.column_stack([transform, own / size])
+            residual = np.eye(len(transform))[index] - transform @ taken
+            transform = np.column_stack([transform, residual / size])
             basis = np.column_stack([basis, rest / size])
             added.append(index)
     siblings = np.array([sum(terms[j] == terms[i] for j in added) for i in added])
@@ -55,9 +55,9 @@ def require_identified(matrix: Matrix, terms: list[str], formula: str, where: st
 def locations(matrix: Matrix, terms: list[str]) -> Transform:
     """The columns of the term that puts each trial into exactly one of them, if there is one."""
     for term in dict.fromkeys(terms):
-        own = np.array(terms) == term
-        if np.isin(matrix[:, own], (0, 1)).all() and (matrix[:, own].sum(1) == 1).all():
-            return np.eye(len(terms))[:, own]
+        in_term = np.array(terms) == term
+        if np.isin(matrix[:, in_term], (0, 1)).all() and (matrix[:, in_term].sum(1) == 1).all():
+            return np.eye(len(terms))[:, in_term]
     return np.empty((len(terms), 0))
 
 

@@ -12,9 +12,10 @@ from rtmpt_jax.data.columns import natural_order, refuse_rows
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.formulas.factors import Declared, Factor
 from rtmpt_jax.formulas.syntax import Formula, Terms
+from rtmpt_jax.parameters.table import INTERCEPT
 
 MAX_COLUMNS = 100
-INTERCEPT = "Intercept"
+_CODED = re.compile(r"f(?P<factor>\d+)(?:\[(?:T\.|(?P<sum>S\.))?(?P<level>\d+)\])?")
 
 
 def _name(*factors: Factor) -> str:
@@ -35,7 +36,7 @@ def require_few_columns(formula: Formula, rows: pd.DataFrame) -> None:
         f: max(1, len({*f.values(rows, rows)} - {"", "nan"}) - 1) if f.is_categorical(rows) else 1
         for f in formula.factors
     }
-    for terms in (formula.fixed, *(part.terms for part in (*formula.person, *formula.item))):
+    for terms in (formula.fixed, *(bracket.terms for bracket in formula.brackets)):
         sizes = [math.prod(size[factor] for factor in term) for term in terms]
         if sum(sizes) > MAX_COLUMNS:
             raise InputError(
@@ -50,7 +51,9 @@ class Columns:
     Tables are indexed by what users call their rows, so that errors can name them.
     """
 
-    def __init__(self, terms: Terms, fitted: pd.DataFrame, declared: Declared) -> None:
+    def __init__(
+        self, terms: Terms, formula: Formula, fitted: pd.DataFrame, declared: Declared
+    ) -> None:
         self._fitted = fitted
         self._factors = list(dict.fromkeys(factor for term in terms for factor in term))
         _refuse_missing(fitted, [name for factor in self._factors for name in factor.variables])
@@ -65,18 +68,49 @@ class Columns:
                     f"The design cannot identify the term {_name(factor)}: it is '{levels[0]}' "
                     "on every trial that it applies to."
                 )
-        # Formulaic sees only names that are made here.
-        codes = [":".join(f"f{self._factors.index(f)}" for f in term) or "1" for term in terms]
+        summed = [factor for factor in self._factors if self._recoded(factor, formula)]
+
+        def code(factor: Factor) -> str:
+            """Formulaic sees only names that are made here."""
+            name = f"f{self._factors.index(factor)}"
+            return f"C({name}, contr.sum)" if factor in summed else name
+
+        codes = [":".join(map(code, term)) or "1" for term in terms]
         coded = formulaic.model_matrix(" + ".join(["0", *codes]), self._frame(fitted), context={})
+        headings = [re.sub(r"C\((f\d+), contr\.sum\)", r"\1", heading) for heading in coded]
         self._spec = coded.model_spec
         self.fitted: Float[np.ndarray, "trial column"] = coded.to_numpy(float)
-        self.names = [re.sub(r"f(\d+)(?:\[(?:T\.)?(\d+)\])?", self._label, c) for c in coded]
-        self.terms = [re.sub(r"f(\d+)(?:\[.*?\])?()", self._label, c) for c in coded]
+        self.names = [_CODED.sub(self._column_label, heading) for heading in headings]
+        self.terms = [_CODED.sub(self._term_label, heading) for heading in headings]
         """The term that each column belongs to."""
 
-    def _label(self, match: re.Match[str]) -> str:
-        factor = self._factors[int(match[1])]
-        return _name(factor) + (f"[{self._levels[factor][int(match[2])]}]" if match[2] else "")
+    def _recoded(self, factor: Factor, formula: Formula) -> bool:
+        """Put a chosen reference first among the levels. True if the coding is by sums."""
+        coding = formula.codings.get(factor.variables[0])
+        if coding is None:
+            return False
+        if factor not in self._levels:
+            raise InputError(
+                f"{_name(factor)} holds numbers, and has no coding. Write factor({_name(factor)})."
+            )
+        if coding.reference is not None:
+            levels = self._levels[factor]
+            if coding.reference not in levels:
+                raise InputError(
+                    f"{_name(factor)} has no level '{coding.reference}'; it has "
+                    f"{listing(levels, 20)}."
+                )
+            levels.sort(key=lambda level: level != coding.reference)
+        return coding.reference is None
+
+    def _term_label(self, coded: re.Match[str]) -> str:
+        return _name(self._factors[int(coded["factor"])])
+
+    def _column_label(self, coded: re.Match[str]) -> str:
+        if not coded["level"]:
+            return self._term_label(coded)
+        level = self._levels[self._factors[int(coded["factor"])]][int(coded["level"])]
+        return f"{self._term_label(coded)}[{coded['sum'] or ''}{level}]"
 
     def _frame(self, table: pd.DataFrame) -> pd.DataFrame:
         frame = pd.DataFrame(index=range(len(table)))
@@ -99,5 +133,7 @@ class Columns:
         return frame
 
     def at(self, table: pd.DataFrame) -> Float[np.ndarray, "row column"]:
+        if not self._factors:
+            return np.ones((len(table), 1))
         _refuse_missing(table, [name for factor in self._factors for name in factor.variables])
         return self._spec.get_model_matrix(self._frame(table), context={}).to_numpy(float)

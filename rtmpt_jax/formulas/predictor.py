@@ -1,5 +1,6 @@
 """A formula bound to the trials that it applies to."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,14 +15,15 @@ from rtmpt_jax.formulas import basis
 from rtmpt_jax.formulas.basis import Matrix, Transform
 from rtmpt_jax.formulas.columns import Columns
 from rtmpt_jax.formulas.factors import Declared, level_label
-from rtmpt_jax.formulas.syntax import Formula, Random
+from rtmpt_jax.formulas.groupings import Grouping
+from rtmpt_jax.formulas.syntax import PERSON, Formula
 
-_FEW_VALUES = 8  # a covariate with more is reported at three quantiles
+FEW_VALUES = 8  # a covariate with more is reported at three quantiles
 _MOST_CELLS = 250
 
 
 class Varying(NamedTuple):
-    """The columns that have an effect for each person, or for each item."""
+    """The columns that have an effect for each level of a grouping factor."""
 
     parts: list[Columns]
     transform: Transform
@@ -36,17 +38,25 @@ class Varying(NamedTuple):
     def at(self, table: pd.DataFrame) -> Matrix:
         return np.hstack([np.empty((len(table), 0)), *(part.at(table) for part in self.parts)])
 
+    @property
+    def fitted_basis(self) -> Matrix:
+        return np.hstack([part.fitted for part in self.parts]) @ self.transform
+
 
 def _varying(
-    formula: Formula, brackets: tuple[Random, ...], by: str, rows: pd.DataFrame, declared: Declared
+    formula: Formula, grouping: Grouping, rows: pd.DataFrame, declared: Declared
 ) -> Varying:
     parts, transforms, blocks, is_location = [], [np.empty((0, 0))], [], []
-    for terms, correlated in brackets:
-        part = Columns(terms, rows, declared)
+    by = grouping.name
+    for terms, correlated, columns in formula.brackets:
+        if set(columns) != set(grouping.written):
+            continue
+        part = Columns(terms, formula, rows, declared)
         basis.require_identified(part.fitted, part.terms, formula.text)
         first = basis.locations(part.fitted, part.terms)
         located = first.sum(axis=1) > 0
-        varies = pd.DataFrame(part.fitted).groupby(rows[by].to_numpy()).nunique().max() > 1
+        by_level = pd.DataFrame(part.fitted).groupby(grouping.levels(rows).to_numpy())
+        varies = by_level.nunique().max() > 1
         for term, is_level, differs in zip(part.terms, located, varies, strict=True):
             if not (is_level or differs):
                 raise InputError(
@@ -72,58 +82,80 @@ def _varying(
 
 
 class Predictor:
-    """The fixed, person and item columns of a formula, each with its basis."""
+    """The fixed columns of a formula, and those of each grouping factor, each with its basis."""
 
     def __init__(
-        self, formula: Formula, rows: pd.DataFrame, declared: Declared, *, people_first: bool
+        self,
+        formula: Formula,
+        groupings: Sequence[Grouping],
+        rows: pd.DataFrame,
+        declared: Declared,
+        *,
+        people_first: bool,
     ) -> None:
         """With ``people_first`` the fixed basis opens with the people's, else with a constant."""
         self.formula, self.rows, self._declared = formula, rows, declared
-        self.fixed = Columns(formula.fixed, rows, declared)
+        self.fixed = Columns(formula.fixed, formula, rows, declared)
         matrix, terms = self.fixed.fitted, self.fixed.terms
         basis.require_identified(matrix, terms, formula.text)
-        self.person = _varying(formula, formula.person, "person", rows, declared)
-        self.item = _varying(formula, formula.item, "item", rows, declared)
+        self.varying = {g.name: _varying(formula, g, rows, declared) for g in groupings}
+        """By grouping factor. One that the formula lacks has no columns."""
+        self.person = self.varying[PERSON]
         first = basis.within(matrix, np.ones((len(rows), 1)))
         if first is None:
             raise InputError(
                 f"'{formula.text}' has neither an intercept nor a factor to stand in for it. If a "
                 f"column holds the numbers of levels, write factor({terms[0]})."
             )
+        locations = np.ones(1, bool)
         if people_first:
-            first = basis.within(matrix, self.person.at(rows) @ self.person.transform)
-            if first is None or not self.person.is_location.any():
+            if len(self.person.blocks) > 1:
+                raise InputError(
+                    "In a tree model all of a person's effects are correlated. Give "
+                    f"'{formula.text}' one bracket for people, with a single bar, as in "
+                    "(1 + x | person)."
+                )
+            first, locations = (
+                basis.within(matrix, self.person.fitted_basis),
+                self.person.is_location,
+            )
+            if first is None or not locations.any():
                 raise InputError(
                     f"In '{formula.text}' the people's terms need an intercept or a factor, and "
                     "each must also stand outside the brackets, as in x + (1 + x | person)."
                 )
         self.transform = basis.extended(matrix, terms, first)[0]
+        people = self.person.fitted_basis
+        first_columns = self.fixed_basis[:, : people.shape[1]]
+        is_alike = first_columns.shape == people.shape and np.allclose(first_columns, people)
+        self.person_means = people.shape[1] if people_first or is_alike else 0
+        """How many of the first coefficients the person effects vary about. With none, it is 0."""
+        self.is_location = np.pad(locations, (0, len(terms) - len(locations)))
 
     def require_identified_in(self, column: str) -> None:
         """Within each level of a column of the trials."""
-        for level, own in self.rows.groupby(column).indices.items():
+        for level, places in self.rows.groupby(column).indices.items():
             where = f" within {column} {level}, which has coefficients of its own"
-            matrix, terms = self.fixed.fitted[own], self.fixed.terms
+            matrix, terms = self.fixed.fitted[places], self.fixed.terms
             basis.require_identified(matrix, terms, self.formula.text, where)
 
-    def basis_at(self, table: pd.DataFrame) -> Matrix:
+    def basis_at(self, table: pd.DataFrame, grouping: str | None = None) -> Matrix:
+        """That of the fixed terms, or of a grouping factor's."""
+        if grouping:
+            return self.varying[grouping].at(table) @ self.varying[grouping].transform
         return self.fixed.at(table) @ self.transform
 
     @cached_property
     def fixed_basis(self) -> Matrix:
         return self.fixed.fitted @ self.transform
 
-    @cached_property
-    def item_basis(self) -> Matrix:
-        return self.item.at(self.rows) @ self.item.transform
-
     def absorbed(
-        self, item: Int[np.ndarray, " trial"], items: int
-    ) -> Float[np.ndarray, "basis effect item"]:
-        """How much of each item effect the fixed basis could stand in for, by least squares."""
-        fixed, effects = self.fixed_basis, self.item_basis
-        sums = np.zeros((items, fixed.shape[1], effects.shape[1]))
-        np.add.at(sums, item, (fixed / (fixed**2).sum(0))[:, :, None] * effects[:, None])
+        self, grouping: str, level: Int[np.ndarray, " trial"], levels: int
+    ) -> Float[np.ndarray, "basis effect level"]:
+        """How much of each level's effect the fixed basis could stand in for, by least squares."""
+        fixed, effects = self.fixed_basis, self.varying[grouping].fitted_basis
+        sums = np.zeros((levels, fixed.shape[1], effects.shape[1]))
+        np.add.at(sums, level, (fixed / (fixed**2).sum(0))[:, :, None] * effects[:, None])
         return np.moveaxis(sums, 0, -1)
 
     @cached_property
@@ -138,10 +170,12 @@ class Predictor:
         return {name for f in factors if f.is_categorical(self.rows) for name in f.variables}
 
     def is_discrete(self, variable: str) -> bool:
-        return variable in self.factor_variables or self.rows[variable].nunique() <= _FEW_VALUES
+        return variable in self.factor_variables or self.rows[variable].nunique() <= FEW_VALUES
 
     def cells(self, variables: list[str]) -> pd.DataFrame:
         """The values that results are reported at, indexed by labels such as ``[weak, x=2]``."""
+        if not variables:
+            return pd.DataFrame(index=[""])
         rows, levels = self.rows, self.factor_variables
         discrete = [name for name in variables if self.is_discrete(name)]
         cells = rows[discrete].drop_duplicates() if discrete else pd.DataFrame(index=[0])
@@ -153,8 +187,6 @@ class Predictor:
             seen = rows[name].quantile(shares, interpolation="nearest")
             rounded = seen.map(lambda x, name=name: _rounded(x, rows[name]))
             cells = cells.merge(rounded.drop_duplicates().to_frame(), how="cross")
-        if not variables:
-            return cells.set_axis([""])
 
         def place(column: pd.Series) -> pd.Series:
             numeric = pd.api.types.is_numeric_dtype(column)
@@ -162,8 +194,9 @@ class Predictor:
             return column if numeric else column.map(natural_order(column, declared).index)
 
         cells = cells[variables].sort_values(variables, key=place)
+        prefix = {name: "" if name in levels else f"{name}=" for name in variables}
         labels = [
-            ", ".join(f"{name}=" * (name not in levels) + level_label(x) for name, x in row.items())
+            ", ".join(prefix[name] + level_label(x) for name, x in row.items())
             for row in cells.to_dict("records")
         ]
         return cells.set_axis([f"[{label}]" for label in labels])

@@ -3,31 +3,44 @@
 import keyword
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import formulaic
 from formulaic.errors import FormulaicError
 
-from rtmpt_jax.data.columns import USUAL_NAMES
+from rtmpt_jax.data.columns import USUAL_NAMES, spelling
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.formulas.factors import NAME, Factor
 
 MAX_CHARACTERS = 500
+PERSON = "person"
 _MOST_TERMS = 5000  # by a generous count, before they are expanded
 _MASK = "_column_named_"
 _BAR = re.compile(r"\(([^|]*)(\|\|?)([^|]*)\)")
+_FACTOR = r"\(\s*(?P<factor>`[^`]*`|[\w.]+(?:\([^()]*\))?)\s*,\s*"
+_RELEVEL = re.compile(
+    rf"""(?<![\w.])relevel{_FACTOR}(?:ref\s*=\s*)?(?P<level>"[^"]+"|'[^']+'|[\w.-]+)\s*\)"""
+)
+_SUM_CODING = re.compile(rf"""(?<![\w.])C{_FACTOR}["']?(?:contr\.)?[sS]um["']?\s*\)""")
 
 Terms = tuple[tuple[Factor, ...], ...]
 """Each term is a product of factors. The intercept has none."""
 
 
-class Random(NamedTuple):
-    """One bracket with a bar."""
+class Bracket(NamedTuple):
+    """A random term, such as ``(1 + x | item)``."""
 
     terms: Terms
     correlated: bool
+    by: tuple[str, ...]
+    """The columns whose combinations are its levels. The people's is called `PERSON`."""
+
+
+class Coding(NamedTuple):
+    reference: str | None
+    """None stands for sum coding."""
 
 
 @dataclass(frozen=True)
@@ -36,22 +49,28 @@ class Formula:
     person_column: str
     target: str
     fixed: Terms
-    person: tuple[Random, ...]
-    """An intercept, if the text has no term for people."""
-    item: tuple[Random, ...]
-    item_column: str | None
+    brackets: tuple[Bracket, ...]
+    """They include an intercept for people, if the text has no term for them."""
+    people_within: tuple[str, ...]
+    """The columns that people are nested in, as in ``(1 | lab/person)``."""
+    codings: Mapping[str, Coding]
+    """By column, where it is not treatment coding against the first level."""
 
-    def by_role(self, target: str) -> str:
-        """The text, with the columns after the bars called ``person`` and ``item``."""
+    def by_role(self, target: str, item_column: str | None) -> str:
+        """The text, with the columns of people and items called ``person`` and ``item``."""
 
-        def role(bar: re.Match[str]) -> str:
-            return "| item)" if bar[1].strip().strip("`") == self.item_column else "| person)"
+        def role(column: re.Match[str]) -> str:
+            name = _as_column(column[0], self.person_column)
+            return PERSON if name == PERSON else "item" if name == item_column else column[0]
 
-        return f"{target} ~" + re.sub(r"\|([^|()]*)\)", role, self.text.partition("~")[2])
+        def after_bar(bar: re.Match[str]) -> str:
+            return "| " + re.sub(r"`[^`]*`|[^/:]+", role, bar[1].strip()) + ")"
+
+        return f"{target} ~" + re.sub(r"\|([^|()]*)\)", after_bar, self.text.partition("~")[2])
 
     @property
     def factors(self) -> list[Factor]:
-        every = [*self.fixed, *(t for part in (*self.person, *self.item) for t in part.terms)]
+        every = [*self.fixed, *(term for bracket in self.brackets for term in bracket.terms)]
         return list(dict.fromkeys(factor for term in every for factor in term))
 
     @property
@@ -75,7 +94,7 @@ def _without_calls(text: str) -> str:
     kept, depth = [], 0
     for token in re.findall(r"`[^`]*`|[\w.]+\(|.", text, re.S):
         if depth or (len(token) > 1 and token.endswith("(")):
-            depth += token.endswith("(") - (token == ")")
+            depth += 1 if token.endswith("(") else -1 if token == ")" else 0
         elif not token.startswith("`"):
             kept.append(token)
     return "".join(kept)
@@ -130,31 +149,77 @@ def _terms(text: str) -> Terms:
     return terms
 
 
+def _without_codings(text: str) -> tuple[str, dict[str, Coding]]:
+    """The text with plain factors in place of ``relevel(f, "b")`` and ``C(f, sum)``."""
+    codings: dict[str, Coding] = {}
+
+    def noted(call: re.Match[str]) -> str:
+        column = NAME.search(call["factor"])
+        reference = call.groupdict().get("level")
+        coding = Coding(reference and spelling(reference.strip("\"'")))
+        if not column or codings.setdefault(column[1] or column[2], coding) != coding:
+            raise InputError(f"give {call['factor']} one coding throughout")
+        return call["factor"]
+
+    text = _SUM_CODING.sub(noted, _RELEVEL.sub(noted, text))
+    if re.search(r"(?<![\w.])(relevel|C)\(", text):
+        raise InputError("write a factor's coding as relevel(f, ref='b') or as C(f, sum)")
+    return text, codings
+
+
+def _as_column(written: str, person_column: str) -> str:
+    name = written.strip().strip("`")
+    return PERSON if name.lower() in (*USUAL_NAMES["person"], person_column.lower()) else name
+
+
+def _groupings(written: str, person_column: str) -> list[tuple[str, ...]]:
+    """What follows a bar: ``a/b`` is ``a`` and ``a:b``, as in lme4."""
+    tokens = re.findall(r"`[^`]*`|[/:]|[^/:`]+", written.strip())
+    tokens = [token.strip() for token in tokens if token.strip()]
+    names, signs = tokens[::2], tokens[1::2]
+    is_name = [re.fullmatch(r"`[^`]+`|[^/:+*()]+", name) for name in names]
+    if len(names) != len(signs) + 1 or not all(is_name) or set(signs) - {"/", ":"}:
+        raise InputError(
+            f"after the bar comes a column, or columns joined by : or /, not '{written.strip()}'"
+        )
+    columns = [_as_column(name, person_column) for name in names]
+    ends = [place + 1 for place, sign in enumerate([*signs, "/"]) if sign == "/"]
+    return [tuple(dict.fromkeys(columns[:end])) for end in ends]
+
+
+def _with_people(brackets: list[Bracket]) -> tuple[list[Bracket], tuple[str, ...]]:
+    """The brackets with one for people, and the columns that the people are nested in."""
+    named = {frozenset(bracket.by): bracket.by for bracket in brackets}
+    if frozenset([PERSON]) in named:
+        return brackets, ()
+    outer = [by for key, by in named.items() if PERSON not in key and key | {PERSON} in named]
+    if not outer:
+        return [Bracket(((),), True, (PERSON,)), *brackets], ()
+    within = max(outer, key=len)
+
+    def by_person(by: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(column for column in by if column not in within) if PERSON in by else by
+
+    return [bracket._replace(by=by_person(bracket.by)) for bracket in brackets], within
+
+
 def _parse(text: str, person_column: str) -> Formula:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"it is longer than the limit of {MAX_CHARACTERS} characters")
     target, *sides = (side.strip() for side in text.split("~"))
     if len(sides) != 1 or not target or not sides[0]:
         raise InputError("it needs one '~', with something on each side")
-    fixed: list[str] = []
-    brackets: dict[str | None, list[Random]] = {}
-    for part in _summands(sides[0]):
-        if not (bar := _BAR.fullmatch(part.removeprefix("+").strip())):
+    right_side, codings = _without_codings(sides[0])
+    fixed, brackets = [], []
+    for part in _summands(right_side):
+        if bar := _BAR.fullmatch(part.removeprefix("+").strip()):
+            terms, correlated = _terms(bar[1]), bar[2] == "|"
+            brackets += [Bracket(terms, correlated, by) for by in _groupings(bar[3], person_column)]
+        else:
             fixed.append(part)
-            continue
-        name = bar[3].strip().strip("`")
-        if re.search(r"[/:+*()]", name) or not name:
-            raise InputError(f"after the bar comes the name of one column, not '{name}'")
-        key = None if name.lower() in (*USUAL_NAMES["person"], person_column.lower()) else name
-        brackets.setdefault(key, []).append(Random(_terms(bar[1]), bar[2] == "|"))
-    person = brackets.pop(None, [Random(((),), True)])
-    if len(brackets) > 1:
-        raise InputError("besides the person, only one column (the item) can have random effects")
-    item_column, item = next(iter(brackets.items()), (None, []))
+    brackets, within = _with_people(brackets)
     terms = _terms("".join(fixed).removeprefix("+"))
-    return Formula(
-        text, person_column, target.strip("`"), terms, tuple(person), tuple(item), item_column
-    )
+    return Formula(text, person_column, target.strip("`"), terms, tuple(brackets), within, codings)
 
 
 def parse(text: str, person_column: str = "person") -> Formula:

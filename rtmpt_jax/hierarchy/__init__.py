@@ -1,1 +1,1 @@
-"""Priors and the population layer: means by group, and correlated person effects."""
+"""One hierarchy for every model: from a parameter table and formulas to link values and labels."""

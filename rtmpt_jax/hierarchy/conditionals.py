@@ -1,4 +1,4 @@
-"""Gibbs blocks for a likelihood that is a product over people and slots."""
+"""Gibbs blocks of the hierarchy. The centred one needs no likelihood, and serves HMC too."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,55 +8,61 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from rtmpt_jax.hierarchy.covariance import invert_lower, log_scale_prior
-from rtmpt_jax.hierarchy.population import Design, Persons, Population, PopulationPrior
-from rtmpt_kernels.fusion import stored, total
+from rtmpt_jax.hierarchy.covariance import Members, invert_lower, log_scale_prior
+from rtmpt_jax.hierarchy.effects import Effects
+from rtmpt_jax.hierarchy.prior import Prior
+from rtmpt_jax.hierarchy.state import State
+from rtmpt_jax.hierarchy.structure import Membership, Structure
+from rtmpt_kernels.fusion import materialize_on_cpu, total
 from rtmpt_kernels.layout import PAD
+from rtmpt_kernels.rows import add_rows
 
-Slots = Float[Array, "slot person"]
-Rows = Int[Array | np.ndarray, "*row"]
+Rows = Float[Array, "row person"]
+"""Link values."""
+Coefficients = Int[Array | np.ndarray, "*coefficient"]
 
 
-class Likelihood(NamedTuple):
-    """Each slot holds one value for each person, which is linear in the person's coefficients."""
+class Factorised(NamedTuple):
+    """A likelihood that is a product over people and rows of link values."""
 
     terms: Callable[[Int[Array, "..."], Float[Array, "... person"]], Float[Array, "... person"]]
-    """Slots and each person's values in them -> each person's log-likelihood terms."""
-    support: Int[np.ndarray, "reach coefficient"]
-    """The slots that each coefficient bears on,"""
-    weight: Float[Array, "reach coefficient person"]
+    """Rows and each person's values in them -> each person's log-likelihood terms."""
+    support: Int[np.ndarray, "row coefficient"]
+    """The rows that each coefficient bears on,"""
+    weight: Float[Array, "row coefficient person"]
     """and how much. It is 0 for padding."""
 
-    def _reach(self, rows: Rows) -> tuple[Array, Array]:
-        known = isinstance(rows, np.ndarray)
-        reach = (self.support[:, rows] != PAD).sum(0).max() if known else len(self.support)
-        return jnp.asarray(self.support)[:reach, rows], self.weight[:reach, rows]
+    def _support(self, chosen: Coefficients) -> tuple[Array, Array]:
+        known = isinstance(chosen, np.ndarray)
+        count = (self.support[:, chosen] != PAD).sum(0).max() if known else len(self.support)
+        return jnp.asarray(self.support)[:count, chosen], self.weight[:count, chosen]
 
-    def along(self, values: Slots, rows: Rows) -> Callable[[Array], Array]:
-        """The terms as a function of changes in coefficients that share no slot."""
-        slots, weight = self._reach(rows)
-        real, base = (slots != PAD)[..., None], values[slots]
-        return lambda change: total(jnp.where(real, self.terms(slots, base + weight * change), 0))
+    def along(self, values: Rows, chosen: Coefficients) -> Callable[[Array], Array]:
+        """The terms as a function of changes in coefficients that share no row."""
+        rows, weight = self._support(chosen)
+        real, base = (rows != PAD)[..., None], values[rows]
+        return lambda change: total(jnp.where(real, self.terms(rows, base + weight * change), 0))
 
-    def changed(self, values: Slots, rows: Rows, change: Array) -> Slots:
-        slots, weight = self._reach(rows)
-        return values.at[slots].add(weight * change)
+    def changed(self, values: Rows, chosen: Coefficients, change: Array) -> Rows:
+        rows, weight = self._support(chosen)
+        return values.at[rows].add(weight * change)
 
-    def rounds(self, count: int) -> list[Int[np.ndarray, " row"]]:
-        """The first ``count`` coefficients, in sets that share no slot."""
+    def rounds(self, coefficients: Int[np.ndarray, " coefficient"]) -> list[np.ndarray]:
+        """Places among these coefficients, in sets that share no row."""
+        support = self.support[:, coefficients]
         rounds: list[list[int]] = []
-        for row in range(count):
-            own = np.setdiff1d(self.support[:, row], PAD)
-            free = [rows for rows in rounds if not np.isin(self.support[:, rows], own).any()]
+        for place, column in enumerate(support.T):
+            rows = np.setdiff1d(column, PAD)
+            free = [places for places in rounds if not np.isin(support[:, places], rows).any()]
             if free:
-                free[0].append(row)
+                free[0].append(place)
             else:
-                rounds.append([row])
-        return [np.array(rows) for rows in rounds]
+                rounds.append([place])
+        return [np.array(places) for places in rounds]
 
 
 def _noise(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "3 ..."]:
-    return stored(jax.random.normal(key, (3, *shape)))
+    return materialize_on_cpu(jax.random.normal(key, (3, *shape)))
 
 
 def _newton_step(noise: Array, log_density: Callable[[Array], Array], x: Array) -> Array:
@@ -66,7 +72,7 @@ def _newton_step(noise: Array, log_density: Callable[[Array], Array], x: Array) 
             lambda y: jax.jvp(log_density, (y,), (ones,)), (x,), (ones,)
         )
         precision = jnp.maximum(jnp.abs(bend), 1e-2)
-        return stored((value, x + slope / precision, precision))
+        return materialize_on_cpu((value, x + slope / precision, precision))
 
     value, centre, precision = expansion(x)
     proposal = centre + noise[0] / jnp.sqrt(precision)
@@ -86,69 +92,108 @@ def newton_metropolis(key: PRNGKeyArray, log_density: Callable[[Array], Array], 
     return _newton_step(_noise(key, x.shape), log_density, x)
 
 
-def update_persons(
-    key: PRNGKeyArray, likelihood: Likelihood, design: Design, state: Population, values: Slots
-) -> tuple[Population, Slots]:
-    """Update one coefficient after another, in all people at once."""
-    root = invert_lower(state.factor)
-    precision, mean = root.T @ root, state.mean[: len(root)] @ design
-    noise = _noise(key, state.person.shape)
+def given_effects(
+    structure: Structure, key: PRNGKeyArray, prior: Prior, membership: Membership, state: State
+) -> State:
+    """The centred block: the people's means, and all covariances, with every level held still.
 
-    def update(j: Array, carry: tuple[Persons, Slots]) -> tuple[Persons, Slots]:
-        person, values = carry
-        gap, terms = precision[j] @ (person - mean) / precision[j, j], likelihood.along(values, j)
+    The means are proposed as if their prior were flat, and their prior decides on acceptance.
+    """
+    mean_key, accept_key, *keys = jax.random.split(key, 2 + len(state.layers))
+    means, people, size = np.array(structure.means_of_people), state.people, membership.sum(1)
+    noise = people.factor @ jax.random.normal(mean_key, (len(means), len(size)))
+    change = people.values @ membership.T / size + noise / jnp.sqrt(size)
+    change = jnp.where((means != PAD)[:, None], change, 0)
+    proposal = state.mean + add_rows(change, means, structure.coefficients)
+    gain = (prior.mean.log_density(proposal) - prior.mean.log_density(state.mean)).sum(0)
+    accepted = -jax.random.exponential(accept_key, gain.shape) < gain
+    people = people._replace(values=people.values - jnp.where(accepted, change, 0) @ membership)
+    layers = zip(
+        structure.layers, keys, prior.covariances, state.with_people(people).layers, strict=True
+    )
+    return state._replace(
+        mean=jnp.where(accepted, proposal, state.mean),
+        layers=tuple(
+            layer.redrawn(k, covariance, effects) for layer, k, covariance, effects in layers
+        ),
+    )
+
+
+def update_people(
+    structure: Structure, key: PRNGKeyArray, likelihood: Factorised, state: State, values: Rows
+) -> tuple[State, Rows]:
+    """Update one effect after another, in all people at once."""
+    people, means = state.people, jnp.array(structure.means_of_people)
+    root = invert_lower(people.factor)
+    precision, noise = root.T @ root, _noise(key, people.values.shape)
+
+    def update(j: Array, carry: tuple[Members, Rows]) -> tuple[Members, Rows]:
+        effects, values = carry
+        gap, terms = precision[j] @ effects / precision[j, j], likelihood.along(values, means[j])
 
         def log_density(change: Array) -> Array:
             return terms(change) - precision[j, j] * (change + gap) ** 2 / 2
 
         change = _newton_step(noise[:, j], log_density, jnp.zeros_like(gap))
-        return person.at[j].add(change), likelihood.changed(values, j, change)
+        return effects.at[j].add(change), likelihood.changed(values, means[j], change)
 
-    person, values = jax.lax.fori_loop(0, len(mean), update, (state.person, values))
-    return state._replace(person=person), values
+    effects, values = jax.lax.fori_loop(0, len(means), update, (people.values, values))
+    return state.with_people(people._replace(values=effects)), values
 
 
-def carry_persons(
+def carry_people(
+    structure: Structure,
     key: PRNGKeyArray,
-    likelihood: Likelihood,
-    prior: PopulationPrior,
-    design: Design,
-    state: Population,
-    values: Slots,
-) -> Population:
+    likelihood: Factorised,
+    prior: Prior,
+    membership: Membership,
+    state: State,
+    values: Rows,
+) -> State:
     """The non-centred block: update the means, then xi, with the unscaled effects held still."""
     mean_key, scale_key = jax.random.split(key)
-    mean, xi, unscaled = state.mean, state.xi, state.effects(design) / state.xi[:, None]
+    people, means = state.people, np.array(structure.means_of_people)
+    mean, xi, unscaled = state.mean, people.xi, people.values / people.xi[:, None]
     mean_noise, scale_noise = _noise(mean_key, mean.shape), _noise(scale_key, xi.shape)
+    is_independent = prior.mean.basis is None
 
-    def new_means(rows: Rows, old: Array, values: Slots) -> Array:
-        terms, own = likelihood.along(values, rows), jax.tree.map(lambda x: x[rows], prior.mean)
-        return _newton_step(
-            mean_noise[:, rows],
-            lambda new: terms((new - old) @ design) @ design.T + own.log_density(new),
-            old,
+    def new_means(chosen: np.ndarray, mean: Array, values: Rows) -> Array:
+        terms, old = likelihood.along(values, chosen), mean[chosen]
+
+        def log_density(new: Array) -> Array:
+            if is_independent:
+                log_prior = prior.mean._replace(
+                    densities=prior.mean.densities[:, chosen]
+                ).log_density(new)
+            else:
+                log_prior = prior.mean.log_density(mean.at[chosen].set(new)).sum(0)
+            return terms((new - old) @ membership) @ membership.T + log_prior
+
+        return _newton_step(mean_noise[:, chosen], log_density, old)
+
+    def new_scales(chosen: np.ndarray, old: Array, values: Rows) -> Array:
+        terms = likelihood.along(values, means[chosen])
+
+        def log_density(new: Array) -> Array:
+            log_prior = log_scale_prior(prior.covariances[0], new, chosen)
+            return terms((new - old)[:, None] * unscaled[chosen]).sum(1) + log_prior
+
+        return _newton_step(scale_noise[:, chosen], log_density, old)
+
+    every = np.arange(len(mean))
+    for chosen in likelihood.rounds(every) if is_independent else every[:, None]:
+        new = new_means(chosen, mean, values)
+        values = likelihood.changed(values, chosen, (new - mean[chosen]) @ membership)
+        mean = mean.at[chosen].set(new)
+    for chosen in likelihood.rounds(means):
+        new = new_scales(chosen, xi[chosen], values)
+        values = likelihood.changed(
+            values, means[chosen], (new - xi[chosen])[:, None] * unscaled[chosen]
         )
-
-    def new_scales(rows: Rows, old: Array, values: Slots) -> Array:
-        terms = likelihood.along(values, rows)
-        own = jax.tree.map(lambda x: x[rows], prior.covariance)
-        return _newton_step(
-            scale_noise[:, rows],
-            lambda new: (
-                terms((new - old)[:, None] * unscaled[rows]).sum(1) + log_scale_prior(own, new)
-            ),
-            old,
-        )
-
-    for rows in likelihood.rounds(len(mean)):
-        new = new_means(rows, mean[rows], values)
-        values = likelihood.changed(values, rows, (new - mean[rows]) @ design)
-        mean = mean.at[rows].set(new)
-    for rows in likelihood.rounds(len(xi)):
-        new = new_scales(rows, xi[rows], values)
-        values = likelihood.changed(values, rows, (new - xi[rows])[:, None] * unscaled[rows])
-        xi = xi.at[rows].set(new)
+        xi = xi.at[chosen].set(new)
 
     # The folded prior is even in xi, and so is the rest once the sign goes into the effects.
-    factor = (xi / state.xi)[:, None] * state.factor * jnp.sign(xi)
-    return Population(mean, factor, jnp.abs(xi), mean[: len(xi)] @ design + xi[:, None] * unscaled)
+    factor = (xi / people.xi)[:, None] * people.factor * jnp.sign(xi)
+    return state.with_people(Effects(factor, jnp.abs(xi), xi[:, None] * unscaled))._replace(
+        mean=mean
+    )

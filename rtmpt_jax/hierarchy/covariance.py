@@ -18,9 +18,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from scipy.special import gammaln
 
-from rtmpt_kernels.fusion import contract, materialized, product, stored
+from rtmpt_kernels.arrays import as_input
+from rtmpt_kernels.fusion import contract, materialize, materialize_on_cpu, product
 from rtmpt_kernels.layout import PAD
 from rtmpt_kernels.rows import rows_at
 from rtmpt_kernels.variates import gamma
@@ -36,12 +38,16 @@ class CovariancePrior(NamedTuple):
     scale_sd: Vector
     df: Vector
     """The degrees of freedom of the parameter's block."""
+    log_constant: Float[Array, ""]
+    """It normalises `Covariance.log_prior`."""
 
 
-def log_scale_prior(prior: CovariancePrior, xi: Vector) -> Vector:
-    precision = prior.scale_sd**-2
-    fold = jax.nn.softplus(-2 * xi * prior.scale_mean * precision)
-    return fold - (xi - prior.scale_mean) ** 2 * precision / 2
+def log_scale_prior(
+    prior: CovariancePrior, xi: Array, rows: np.ndarray | slice = slice(None)
+) -> Array:
+    """Of the parameters in these rows, up to a constant."""
+    mean, precision = prior.scale_mean[rows], prior.scale_sd[rows] ** -2
+    return jax.nn.softplus(-2 * xi * mean * precision) - (xi - mean) ** 2 * precision / 2
 
 
 def invert_lower(matrix: Matrix) -> Matrix:
@@ -75,12 +81,26 @@ class Covariance:
         """How many there are: one for each column, then those below the diagonal."""
         return self.size + len(self._below[0])
 
+    @cached_property
+    def _later(self) -> Int[np.ndarray, " parameter"]:
+        """How many parameters follow each in its block."""
+        return np.triu(self.same_block, 1).sum(1)
+
+    def prior(
+        self, scale_mean: np.ndarray, scale_sd: np.ndarray, extra_df: np.ndarray | float
+    ) -> CovariancePrior:
+        df = self.same_block.sum(1) + extra_df
+        half = (df - self._later) / 2  # each diagonal value of B is chi, with twice this df
+        chi = (1 - half) * np.log(2) - gammaln(half)
+        normals = -(self._later + 1) * np.log(2 * np.pi) / 2 - np.log(scale_sd)
+        return CovariancePrior(*map(as_input, (abs(scale_mean), scale_sd, df, sum(chi + normals))))
+
     def triangle(self, values: Entries) -> Matrix:
         """With the first values on its diagonal, and the rest below."""
         index = np.full((self.size, self.size), PAD)
         index[self._below] = np.arange(self.size, self.entries)
         np.fill_diagonal(index, np.arange(self.size))
-        return rows_at(stored(values), index)
+        return rows_at(materialize_on_cpu(values), index)
 
     def entries_of(self, bartlett: Matrix) -> Entries:
         log_length = jnp.log((bartlett**2).sum(0)) / 2
@@ -101,21 +121,21 @@ class Covariance:
             unit = self.triangle(jnp.where(row == column, 1, jnp.sinh(entries)))
             root = invert_lower(unit)
             squares = (root**2).sum(1)
-            scale, squares, columns = materialized(
+            scale, squares, columns = materialize(
                 (sd * jax.lax.rsqrt(squares), squares, (unit**2).sum(0))
             )
-            factor = stored(scale[:, None] * root)
-            effects = stored(product(factor, z))
+            factor = materialize_on_cpu(scale[:, None] * root)
+            effects = materialize_on_cpu(product(factor, z))
             kept = sd, entries, z, unit, root, scale, squares, factor, effects
             return (factor, scale, effects, columns), kept
 
         def backward(kept: tuple, slopes: tuple) -> tuple[Vector, Entries, Members]:
             sd, entries, z, unit, root, scale, squares, factor, effects = kept
             _, by_scale, by_effects, by_columns = slopes
-            by_log_scale = materialized((by_effects * effects).sum(1) + by_scale * scale)
+            by_log_scale = materialize((by_effects * effects).sum(1) + by_scale * scale)
             by_root = scale[:, None] * contract(by_effects, 1, z, 1)
-            by_root = materialized(by_root - (by_log_scale / squares)[:, None] * root)
-            by_unit = -contract(materialized(contract(root, 0, by_root, 0)), 1, root, 1)
+            by_root = materialize(by_root - (by_log_scale / squares)[:, None] * root)
+            by_unit = -contract(materialize(contract(root, 0, by_root, 0)), 1, root, 1)
             by_unit += 2 * unit * by_columns
             by_entries = rows_at(by_unit.ravel(), row * self.size + column)
             by_entries *= jnp.where(row == column, 0, jnp.cosh(entries))
@@ -134,16 +154,15 @@ class Covariance:
     def log_prior(
         self, prior: CovariancePrior, sd: Vector, entries: Entries, xi: Vector, columns: Vector
     ) -> Float[Array, ""]:
-        """The density of the SDs and the entries, up to a constant."""
+        """The density of the SDs and the entries."""
         log_length, below = entries[: self.size], entries[self.size :]
         chi = prior.df * (log_length - jnp.log(columns) / 2) - jnp.exp(2 * log_length) / 2
         by_column = chi + log_scale_prior(prior, xi) + jnp.log(xi / sd)
-        return by_column.sum() + jnp.log(jnp.cosh(below)).sum()
+        return prior.log_constant + by_column.sum() + jnp.log(jnp.cosh(below)).sum()
 
     def _draw_bartlett(self, key: PRNGKeyArray, df: Vector) -> Matrix:
         diagonal, below = jax.random.split(key)
-        later = np.triu(self.same_block, 1).sum(1)
-        chi_squared = 2 * gamma(diagonal, (df - later) / 2)
+        chi_squared = 2 * gamma(diagonal, (df - self._later) / 2)
         normal = jax.random.normal(below, (self.entries - self.size,))
         return self.triangle(jnp.concatenate([jnp.sqrt(chi_squared), normal]))
 

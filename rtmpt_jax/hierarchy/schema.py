@@ -1,23 +1,27 @@
-"""A model's parameters under names that do not depend on how it is sampled.
+"""A hierarchy's values under names that do not depend on how it is sampled.
 
-Families compute in the standardised bases of their formulas. A fit keeps, and a file stores, the
-terms as they were written, on their link scales, with a label for every element.
+Samplers work in the standardised bases of the formulas. A fit keeps, and a file stores, the terms
+as they were written, on their link scales, with a label for every element.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
-Arrays = dict[str, np.ndarray]
+from rtmpt_jax.formulas.syntax import PERSON
+from rtmpt_jax.hierarchy.predictors import Predictors
+from rtmpt_jax.hierarchy.state import Values
+from rtmpt_kernels.arrays import as_input
 
 
 class Axis(NamedTuple):
+    name: str
     labels: Sequence[str]
     transform: Float[np.ndarray, "label basis"] | None = None
-    """From the family's basis to the labelled terms."""
+    """From the basis to the labelled terms."""
 
 
 def _along(matrix: np.ndarray, values: np.ndarray, axis: int) -> np.ndarray:
@@ -26,59 +30,53 @@ def _along(matrix: np.ndarray, values: np.ndarray, axis: int) -> np.ndarray:
     return np.moveaxis(np.moveaxis(values, axis, -1) @ matrix.T, -1, axis)
 
 
-class Schema(NamedTuple):
-    axes: Mapping[str, Axis]
-    variables: Mapping[str, tuple[str, ...]]
-    """Each one's axes, after the draw's. A model lacks the variables that would be empty."""
+def _named(draws: Array | np.ndarray, axes: Sequence[Axis]) -> xr.DataArray:
+    values = np.asarray(draws)
+    for place, axis in enumerate(axes, 2):
+        if axis.transform is not None:
+            values = _along(axis.transform, values, place)
+    labels = {axis.name: np.array(axis.labels, str) for axis in axes}
+    return xr.DataArray(values, labels, ("chain", "draw", *labels))
 
-    def _shape(self, name: str) -> tuple[int, ...]:
-        return tuple(len(self.axes[axis].labels) for axis in self.variables[name])
 
-    def named(self, arrays: Arrays) -> xr.Dataset:
+def _in_basis(variable: xr.DataArray, axes: Sequence[Axis]) -> Array:
+    labels = {axis.name: list(axis.labels) for axis in axes}
+    values = variable.sel(labels).transpose("draw", *labels).to_numpy()
+    for place, axis in enumerate(axes, 1):
+        if axis.transform is not None:
+            values = _along(np.linalg.inv(axis.transform), values, place)
+    return as_input(values)
+
+
+class Schema:
+    def __init__(self, predictors: Predictors) -> None:
+        coefficient = Axis("coefficient", predictors.coefficient_labels, predictors.transform())
+        self._mean = coefficient, Axis("group", predictors.groups)
+        self._person = Axis(PERSON, predictors.levels[PERSON])
+        self._laws = predictors.laws
+        self._effects, self._covariances = {}, {}
+        for grouping in predictors.groupings:
+            name = grouping.name
+            term = Axis(f"{name}_term", predictors.effect_labels(name), predictors.transform(name))
+            self._effects[f"{name}_effect"] = term, Axis(grouping.axis, predictors.levels[name])
+            self._covariances[f"{name}_covariance"] = term, term._replace(name=f"other_{term.name}")
+
+    def named(self, values: Values) -> xr.Dataset:
         """From arrays with the leading axes (chain, draw)."""
-        variables = {}
-        for name, values in arrays.items():
-            axes = self.variables[name]
-            for place, axis in enumerate(axes, 2):
-                if (transform := self.axes[axis].transform) is not None:
-                    values = _along(transform, values, place)
-            if values.size:
-                labels = {axis: np.array(self.axes[axis].labels, str) for axis in axes}
-                variables[name] = xr.DataArray(values, labels, ("chain", "draw", *axes))
+        axes = {"mean": self._mean} | self._effects | self._covariances
+        arrays = zip(axes, (values.mean, *values.effects, *values.covariances), strict=True)
+        variables = {name: _named(draws, axes[name]) for name, draws in arrays}
+        for (entry, law), people in zip(self._laws.items(), values.laws, strict=True):
+            for name, draws in law.to_file(entry.key, people).items():
+                variables[name] = _named(draws, [self._person] if name == entry.key else [])
         return xr.Dataset(variables)
 
-    def arrays(self, parameters: xr.Dataset) -> Arrays:
+    def values(self, draws: xr.Dataset) -> Values:
         """The inverse of `named`, for draws along one axis ``draw``. It goes by the labels."""
-        arrays = {}
-        for name, axes in self.variables.items():
-            if 0 in self._shape(name):
-                arrays[name] = np.zeros((parameters.sizes["draw"], *self._shape(name)))
-                continue
-            ordered = parameters[name].sel({axis: list(self.axes[axis].labels) for axis in axes})
-            values = ordered.transpose("draw", *axes).to_numpy()
-            for place, axis in enumerate(axes, 1):
-                if (transform := self.axes[axis].transform) is not None:
-                    values = _along(np.linalg.inv(transform), values, place)
-            arrays[name] = values
-        return arrays
-
-
-def hierarchy_schema(
-    coefficient: Axis,
-    person_term: Axis,
-    item_term: Axis,
-    coordinates: Mapping[str, Sequence[str]],
-    **own: tuple[str, ...],
-) -> Schema:
-    """The variables that all families have, and a family's ``own``."""
-    axes = {name: Axis(coordinates.get(name, ())) for name in ("group", "person", "item")}
-    axes |= {"coefficient": coefficient, "person_term": person_term, "item_term": item_term}
-    axes |= {"other_person_term": person_term, "other_item_term": item_term}
-    shared = {
-        "mean": ("coefficient", "group"),
-        "person_effect": ("person_term", "person"),
-        "person_covariance": ("person_term", "other_person_term"),
-        "item_effect": ("item_term", "item"),
-        "item_covariance": ("item_term", "other_item_term"),
-    }
-    return Schema(axes, shared | own)
+        ordered = draws.sel({PERSON: list(self._person.labels)}).transpose("draw", ...)
+        return Values(
+            _in_basis(draws["mean"], self._mean),
+            tuple(_in_basis(draws[name], axes) for name, axes in self._effects.items()),
+            tuple(_in_basis(draws[name], axes) for name, axes in self._covariances.items()),
+            tuple(law.from_file(entry.key, ordered) for entry, law in self._laws.items()),
+        )

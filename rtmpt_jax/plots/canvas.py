@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 # Okabe and Ito's palette, with a marker each, so that groups differ in grey print too.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 _MARKERS = "os^Dv<>P"
-_STYLE: Any = {
+_STYLE: dict = {
     "text.parse_math": False,  # a '$' in a label is not mathematics
     "axes.formatter.useoffset": False,
     "axes.spines.top": False,
@@ -23,14 +23,6 @@ _STYLE: Any = {
     "axes.titlesize": 9,
     "font.size": 8.5,
     "legend.frameon": False,
-}
-_WORDS = {
-    "probability": "Probability",
-    "time_minus": "Time, minus outcome (ms)",
-    "time_plus": "Time, plus outcome (ms)",
-    "motor_time": "Motor time (ms)",
-    "motor_sd": "Motor SD (ms)",
-    "shift": "Shift (ms)",
 }
 
 
@@ -42,10 +34,6 @@ def style() -> Iterator[None]:
 
 def look(index: int) -> dict[str, Any]:
     return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
-
-
-def words(quantity: str) -> str:
-    return _WORDS.get(quantity, quantity.replace("_", " ").capitalize().replace("Sd ", "SD of "))
 
 
 def wrapped(text: str, width: int = 28) -> str:
@@ -62,7 +50,7 @@ def panels(count: int, width: float, height: float, columns: int = 3) -> tuple[F
 def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
     """Below the panels. Labels are given outright, since Matplotlib skips some that it finds."""
     if len(entries) > 1:
-        handles = [Line2D([], [], markersize=4, **own) for own in entries.values()]
+        handles = [Line2D([], [], markersize=4, **style) for style in entries.values()]
         labels = [wrapped(label) for label in entries]
         figure.legend(handles, labels, loc="outside lower center", ncols=min(4, len(entries)))
 

@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rtmpt_jax.catalogue import is_spread
 from rtmpt_jax.data.trials import ONE_GROUP
-from rtmpt_jax.plots.canvas import bars, legend, look, panels, words, wrapped
+from rtmpt_jax.estimands import Estimands
+from rtmpt_jax.plots.canvas import bars, legend, look, panels, wrapped
 from rtmpt_jax.results.fit import Fit
+from rtmpt_jax.times.exponential import PROBABILITY, TIMES
 
 MOST_PANELS = 48
 
 
-def _forest(table: pd.DataFrame) -> Figure:
+def _forest(table: pd.DataFrame, estimands: Estimands) -> Figure:
     quantities, groups = table["quantity"].unique(), list(table["group"].unique())
     lines = max(
         sum(wrapped(n).count("\n") + 1 for n in part)
@@ -22,23 +23,22 @@ def _forest(table: pd.DataFrame) -> Figure:
         len(quantities),
         2.9 + 0.075 * min(28, table["name"].str.len().max()),
         0.8 + 0.17 * lines + 0.1 * min(lines, 6),
-        3 - (len(quantities) == 4),
+        2 if len(quantities) == 4 else 3,
     )
     for axis, quantity in zip(axes, quantities, strict=True):
         part = table[table["quantity"] == quantity]
         names = list(part["name"].unique())
-        for group, own in part.groupby("group", sort=False):
+        for group, rows in part.groupby("group", sort=False):
             index = groups.index(group)
             offset = 0.6 * ((index + 0.5) / len(groups) - 0.5)
-            bars(axis, own, own["name"].map(names.index).to_numpy() + offset, **look(index))
+            bars(axis, rows, rows["name"].map(names.index).to_numpy() + offset, **look(index))
         axis.set_yticks(range(len(names)), [wrapped(name) for name in names])
-        axis.set(xlabel=words(quantity), ylim=(len(names) - 0.5, -0.5))
-        if quantity == "probability":
+        axis.set(xlabel=estimands.title(quantity), ylim=(len(names) - 0.5, -0.5))
+        if estimands.declared.get(quantity) == PROBABILITY:
             axis.set_xlim(0, 1)
-        elif quantity.startswith("time"):
-            axis.set_xlim(
-                0, 1.05 * table[table["quantity"].str.startswith("time")]["hdi_high"].max()
-            )
+        elif estimands.declared.get(quantity) in TIMES:
+            times = table[table["quantity"].isin([time.name for time in TIMES])]
+            axis.set_xlim(0, 1.05 * times["hdi_high"].max())
         elif quantity in ("coefficient", "exponent"):
             axis.axvline(0, color="0.7", linewidth=0.8, zorder=0)
     legend(figure, {group: look(index) for index, group in enumerate(groups)})
@@ -47,8 +47,8 @@ def _forest(table: pd.DataFrame) -> Figure:
 
 def estimates(fit: Fit) -> Figure:
     """Population probabilities, times and coefficients, with 95% HDIs."""
-    table = fit.summary()
-    return _forest(table[~is_spread(table["quantity"]) & (table["quantity"] != "median_shape")])
+    table, estimands = fit.summary(), fit.bound.estimands
+    return _forest(table[~table["quantity"].isin([*estimands.sds, "median_shape"])], estimands)
 
 
 def persons(fit: Fit, quantity: str | None = None) -> Figure:
@@ -59,18 +59,22 @@ def persons(fit: Fit, quantity: str | None = None) -> Figure:
     table = table.assign(
         group=ONE_GROUP if group is None else table["person"].map(group).astype(str)
     )
-    groups = fit.problem.catalogue.coordinates["group"]
+    groups = fit.bound.estimands.coordinates["group"]
     groups = groups if set(table["group"]) <= set(groups) else sorted(set(table["group"]))
     parts = list(table.groupby(["quantity", "name"], sort=False))[:MOST_PANELS]
     figure, axes = panels(len(parts), 2.3, 2.1, 4)
     for axis, ((kind, name), part) in zip(axes, parts, strict=True):
         part = part.sort_values("median").reset_index(drop=True)
-        for label, own in part.groupby("group"):
-            axis.hlines(own.index, own["hdi_low"], own["hdi_high"], "0.75", linewidth=0.7)
+        for label, rows in part.groupby("group"):
+            axis.hlines(rows.index, rows["hdi_low"], rows["hdi_high"], "0.75", linewidth=0.7)
             axis.plot(
-                own["median"], own.index, linestyle="", markersize=2, **look(groups.index(label))
+                rows["median"], rows.index, linestyle="", markersize=2, **look(groups.index(label))
             )
-        axis.set(title=wrapped(name) if name != kind else "", xlabel=words(kind), yticks=[])
+        axis.set(
+            title=wrapped(name) if name != kind else "",
+            xlabel=fit.bound.estimands.title(kind),
+            yticks=[],
+        )
         axis.spines["left"].set_visible(False)
     figure.supylabel("People, in order of their estimates")
     legend(figure, {label: look(index) for index, label in enumerate(groups)})

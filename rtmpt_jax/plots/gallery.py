@@ -7,37 +7,37 @@ from matplotlib.figure import Figure
 
 from rtmpt_jax.analysis.laws import Laws
 from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.formulas.columns import INTERCEPT
+from rtmpt_jax.models.regression import BoundRegression
+from rtmpt_jax.parameters.table import INTERCEPT
 from rtmpt_jax.plots import chains, estimates, predictive, regression, tree
 from rtmpt_jax.plots.canvas import style
-from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results.fit import Fit
 
 
 def gallery(fit: Fit) -> dict[str, Callable[..., Figure]]:
     """The first line of each function's docstring is its caption."""
-    problem, timed = fit.problem, "rt" in fit.problem.explained
-    own: list[tuple[Callable[..., Figure], object]] = [(tree.tree, True)]
-    if isinstance(problem, WeibullProblem):
-        numeric, predictor = regression.covariates(fit), problem.predictor
-        own = [
+    bound, timed = fit.bound, "rt" in fit.bound.explained
+    offered: list[tuple[Callable[..., Figure], object]] = [(tree.tree, True)]
+    if isinstance(bound, BoundRegression):
+        numeric, predictor = regression.covariates(fit), bound.rate
+        offered = [
             (regression.curve, numeric),
-            (regression.item_residuals, numeric and INTERCEPT in predictor.item.names),
+            (regression.item_residuals, numeric and regression.has_item_intercepts(fit)),
             (regression.slopes, set(predictor.person.names) - {INTERCEPT}),
         ]
-    own += [
+    offered += [
         (estimates.estimates, True),
         (predictive.cdfs, timed),
         (predictive.quantiles, timed),
         (estimates.persons, True),
         (
             estimates.correlations,
-            "correlation" in set(problem.catalogue.rows("correlation")["variable"]),
+            "correlation" in set(bound.estimands.rows("correlation")["variable"]),
         ),
         (chains.traces, True),
         (chains.prior, True),
     ]
-    return {function.__name__: function for function, applies in own if applies}
+    return {function.__name__: function for function, applies in offered if applies}
 
 
 def plot(fit: Fit | Laws, name: str, **options: Any) -> Figure:
@@ -48,6 +48,8 @@ def plot(fit: Fit | Laws, name: str, **options: Any) -> Figure:
     `compare_laws` has "item_residuals".
 
     Args:
+        fit: A fit, or the result of `compare_laws`.
+        name: One of those above.
         options: ``group`` for "tree", ``quantity`` for "persons", and ``covariate`` for "curve" and
             "item_residuals".
     """

@@ -38,7 +38,7 @@ def _by_tree(
     for axis, ((group, tree), part) in zip(axes, parts, strict=True):
         axis.set_title(wrapped(f"{tree}, {group}" if several else tree, 36))
         categories = list(part.groupby("category", sort=False))
-        curves += [(axis, own, look(index)) for index, (_, own) in enumerate(categories)]
+        curves += [(axis, rows, look(index)) for index, (_, rows) in enumerate(categories)]
         handles = [axis.plot([], [], markersize=3, **look(i))[0] for i in range(len(categories))]
         axis.legend(handles, [wrapped(name, 20) for name, _ in categories], fontsize=7)
     legend(figure, _LOOKS)
@@ -48,14 +48,14 @@ def _by_tree(
 def cdfs(fit: Fit) -> Figure:
     """Defective CDFs: the share of a tree's trials that end in each category by each time."""
     figure, curves = _by_tree(quantile_check(fit, [0.01, *np.linspace(0.05, 0.95, 10), 0.98]))
-    for axis, own, shown in curves:
-        predicted = own["quantile"] * own.get("predicted_share", 1)
+    for axis, rows, shown in curves:
+        predicted = rows["quantile"] * rows.get("predicted_share", 1)
         axis.fill_betweenx(
-            predicted, own["low"], own["high"], color=shown["color"], alpha=0.2, lw=0
+            predicted, rows["low"], rows["high"], color=shown["color"], alpha=0.2, lw=0
         )
-        axis.plot(own["predicted"], predicted, color=shown["color"], linewidth=1)
-        observed = own["quantile"] * own.get("observed_share", 1)
-        axis.plot(own["observed"], observed, linestyle="", markersize=3, **shown)
+        axis.plot(rows["predicted"], predicted, color=shown["color"], linewidth=1)
+        observed = rows["quantile"] * rows.get("observed_share", 1)
+        axis.plot(rows["observed"], observed, linestyle="", markersize=3, **shown)
         axis.set(xlabel="Response time (ms)", ylabel="Share of trials", ylim=(0, 1))
     return figure
 
@@ -63,11 +63,13 @@ def cdfs(fit: Fit) -> Figure:
 def quantiles(fit: Fit) -> Figure:
     """Quantiles from 1% to 99%, on a probit axis that spreads the tails out."""
     figure, curves = _by_tree(quantile_check(fit))
-    for axis, own, shown in curves:
-        x = ndtri(own["quantile"])
-        axis.fill_between(x, own["low"], own["high"], color=shown["color"], alpha=0.2, linewidth=0)
-        axis.plot(x, own["predicted"], color=shown["color"], linewidth=1)
-        axis.plot(x, own["observed"], linestyle="", markersize=3, **shown)
+    for axis, rows, shown in curves:
+        x = ndtri(rows["quantile"])
+        axis.fill_between(
+            x, rows["low"], rows["high"], color=shown["color"], alpha=0.2, linewidth=0
+        )
+        axis.plot(x, rows["predicted"], color=shown["color"], linewidth=1)
+        axis.plot(x, rows["observed"], linestyle="", markersize=3, **shown)
         axis.set_xticks(ndtri(SHARES), [f"{100 * share:g}" for share in SHARES], fontsize=7)
         axis.set(xlabel="Quantile (%)", ylabel="Response time (ms)")
     return figure

@@ -12,24 +12,28 @@ from scipy.stats import gaussian_kde
 from rtmpt_jax.analysis.prediction import predict
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.formulas.columns import INTERCEPT
+from rtmpt_jax.models.regression import BoundRegression
+from rtmpt_jax.parameters.table import INTERCEPT
 from rtmpt_jax.plots.canvas import legend, look, panels, wrapped
-from rtmpt_jax.regression.curves import mean_rt
-from rtmpt_jax.regression.problem import WeibullProblem
 from rtmpt_jax.results.fit import Fit
 
 _MOST_PEOPLE = 100
 
 
-def _problem(fit: Fit) -> WeibullProblem:
-    assert isinstance(fit.problem, WeibullProblem)
-    return fit.problem
+def _regression(fit: Fit) -> BoundRegression:
+    assert isinstance(fit.bound, BoundRegression)
+    return fit.bound
 
 
 def covariates(fit: Fit) -> list[str]:
     """The numeric variables that the formula takes as numbers."""
-    predictor = _problem(fit).predictor
+    predictor = _regression(fit).rate
     return [name for name in predictor.formula.variables if name not in predictor.factor_variables]
+
+
+def has_item_intercepts(fit: Fit) -> bool:
+    items = _regression(fit).rate.varying.get("item")
+    return items is not None and INTERCEPT in items.names
 
 
 def _chosen(fit: Fit, covariate: str | None) -> str:
@@ -42,26 +46,26 @@ def _chosen(fit: Fit, covariate: str | None) -> str:
 
 def curve(fit: Fit, covariate: str | None = None) -> Figure:
     """The mean time against a covariate, with any others at their median or commonest value."""
-    name, predictor = _chosen(fit, covariate), _problem(fit).predictor
-    rows, others = predictor.rows, {}
-    for other in set(predictor.formula.variables) - {name}:
-        numeric = other in covariates(fit)
-        others[other] = rows[other].median() if numeric else rows[other].mode()[0]
+    name, bound = _chosen(fit, covariate), _regression(fit)
+    rows, others = bound.rate.rows, {}
+    for other in {x for formula in bound.formulas for x in formula.variables} - {name}:
+        numeric = rows[other].dtype == float
+        others[other] = rows[other].quantile(0.5, "lower") if numeric else rows[other].mode()[0]
     x = rows[name]
     grid = np.union1d(np.linspace(x.min(), x.max(), 30), x.quantile(np.linspace(0, 1, 30)))
     table = pd.DataFrame({name: grid}).assign(**others)
     figure, (axis,) = panels(1, 5.5, 3.8)
-    few = fit.posterior.thin(draw=max(1, fit.posterior.sizes["draw"] // 25))
+    few = fit.parameters.thin(draw=max(1, fit.posterior.sizes["draw"] // 25))
     for person in few.indexes["person"][:_MOST_PEOPLE]:
-        own = np.median(mean_rt(predictor, few, table.assign(person=person)), axis=(0, 1))
-        axis.plot(grid, own, color="0.8", linewidth=0.6, zorder=0)
+        (theirs,) = bound.predicted(few, table.assign(person=person))
+        axis.plot(grid, np.median(theirs.draws, axis=(0, 1)), color="0.8", linewidth=0.6, zorder=0)
     band, colour = predict(fit, table), look(0)["color"]
     axis.fill_between(
         grid, band["hdi_low"], band["hdi_high"], color=colour, alpha=0.25, linewidth=0
     )
     axis.plot(grid, band["median"], color=colour)
     bins = x if x.nunique() <= 20 else pd.qcut(x, 12, duplicates="drop")
-    means = rows[[name, "rt"]].groupby(bins.to_numpy()).mean()
+    means = rows[[name, "rt"]].replace(np.inf, np.nan).groupby(bins.to_numpy()).mean()
     axis.plot(means[name], MS * means["rt"], "o", color="black", markersize=3)
     axis.set(xlabel=wrapped(name, 60), ylabel="Mean response time (ms)")
     entries: dict[str, dict[str, Any]] = {
@@ -78,8 +82,8 @@ def smooth(
 ) -> Float[np.ndarray, " place"]:
     """Local lines with tricube weights over the nearest two thirds of the points."""
     gap = x - at[:, None]
-    reach = np.quantile(np.abs(gap), 2 / 3, axis=1, keepdims=True) * 1.001 + 1e-12
-    weight = (1 - np.abs(gap / reach).clip(max=1) ** 3) ** 3
+    bandwidth = np.quantile(np.abs(gap), 2 / 3, axis=1, keepdims=True) * 1.001 + 1e-12
+    weight = (1 - np.abs(gap / bandwidth).clip(max=1) ** 3) ** 3
     weight /= weight.sum(1, keepdims=True)
     centre = (weight * gap).sum(1, keepdims=True)
     slope = (
@@ -93,8 +97,8 @@ def item_residuals(fits: Fit | Mapping[str, Fit], covariate: str | None = None) 
     named = {"": fits} if isinstance(fits, Fit) else fits
     figure, axes = panels(len(named), 3.4, 2.7, 2)
     for axis, (title, fit) in zip(axes, named.items(), strict=True):
-        name, predictor = _chosen(fit, covariate), _problem(fit).predictor
-        if INTERCEPT not in predictor.item.names:
+        name, predictor = _chosen(fit, covariate), _regression(fit).rate
+        if not has_item_intercepts(fit):
             raise InputError("Item residuals need a formula with the term (1 | item).")
         rows = predictor.rows
         factor = next(f for f in predictor.formula.factors if name in f.variables)
@@ -111,15 +115,15 @@ def item_residuals(fits: Fit | Mapping[str, Fit], covariate: str | None = None) 
 
 def slopes(fit: Fit) -> Figure:
     """The posterior of each person's slope on the log rate, and in bold the population's."""
-    terms = [term for term in _problem(fit).predictor.person.names if term != INTERCEPT]
+    terms = [term for term in _regression(fit).rate.person.names if term != INTERCEPT]
     figure, axes = panels(len(terms), 4.2, 2.8, 2)
     for axis, term in zip(axes, terms, strict=True):
         draws = fit.posterior["person_coefficient"].sel(person_term=term).to_numpy()
         draws = draws.reshape(-1, draws.shape[-1])[:, :_MOST_PEOPLE]
         low, high = np.quantile(draws, [0.0005, 0.9995])
         at = np.linspace(low, high, 120)
-        for own in draws.T:
-            axis.plot(at, gaussian_kde(own)(at), color="0.55", linewidth=0.5)
+        for of_person in draws.T:
+            axis.plot(at, gaussian_kde(of_person)(at), color="0.55", linewidth=0.5)
         if term in fit.posterior.indexes["term"]:
             mean = fit.posterior["coefficient"].sel(term=term).to_numpy().ravel()
             axis.plot(at, gaussian_kde(mean)(at), color=look(0)["color"], linewidth=2)

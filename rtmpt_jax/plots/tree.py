@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rtmpt_jax.errors import InputError, listing
+from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.plots.canvas import wrapped
-from rtmpt_jax.process.problem import ProcessProblem
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.trees.expressions import Edge
 from rtmpt_jax.trees.model import Model
@@ -50,8 +50,8 @@ def _label(model: Model, edge: Edge, table: pd.DataFrame) -> str:
     """Under a formula, the range over its cells."""
 
     def values(quantity: str) -> pd.Series:
-        own = table[table["quantity"] == quantity]
-        return own["median"][own["name"].str.split("[").str[0] == edge.process]
+        rows = table[table["quantity"] == quantity]
+        return rows["median"][rows["name"].str.split("[").str[0] == edge.process]
 
     def span(numbers: pd.Series, form: str) -> str:
         return " to ".join(dict.fromkeys(f"{x:{form}}" for x in (numbers.min(), numbers.max())))
@@ -95,8 +95,8 @@ def _draw(
 
 def tree(fit: Fit, group: str | None = None) -> Figure:
     """Each branch's probability and mean time, for the median person of each group or of one."""
-    assert isinstance(fit.problem, ProcessProblem)
-    model, groups, summary = fit.problem.model, fit.problem.trials.levels("group"), fit.summary()
+    assert isinstance(fit.bound, BoundTree)
+    model, groups, summary = fit.bound.model, fit.bound.trials.levels("group"), fit.summary()
     if group is not None and group not in groups:
         raise InputError(f"There is no group '{group}'. The groups are {listing(groups)}.")
     roots = {name: _grown(model, name) for name in model.trees}
@@ -111,10 +111,12 @@ def tree(fit: Fit, group: str | None = None) -> Figure:
     )
     figure = Figure(figsize=size, layout="constrained", dpi=130)
     grid = figure.add_gridspec(len(rows), columns, height_ratios=heights)
-    for index, (own, name) in enumerate(shown):
+    for index, (shown_group, name) in enumerate(shown):
         axis = figure.add_subplot(grid[divmod(index, columns)])
-        _draw(axis, model, summary[summary["group"] == own], roots[name], 0, 0, depth)
+        _draw(axis, model, summary[summary["group"] == shown_group], roots[name], 0, 0, depth)
         axis.set(xlim=(-0.05, depth + 0.95), ylim=(heights[index // columns] - 0.5, -0.5))
-        axis.set_title(wrapped(f"{name}, {own}" if len(groups) > 1 else name, 50), loc="left")
+        axis.set_title(
+            wrapped(f"{name}, {shown_group}" if len(groups) > 1 else name, 50), loc="left"
+        )
         axis.set_axis_off()
     return figure

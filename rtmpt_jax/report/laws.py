@@ -16,14 +16,14 @@ def write_laws(laws: Laws, folder: PathLike) -> None:
     for name, fit in laws.fits.items():
         fit.write(folder / name, overwrite=True)
     folders.remove(folder, folders.OF_A_FIT + folders.OF_LAWS)
-    write_csv(laws.table, folder / "laws.csv")
+    write_csv(laws.table, folder / folders.LAWS_TABLE)
     if "item_residuals" in gallery(fit):
-        with replacing(folder / "item_residuals.png") as temporary:
+        with replacing(folder / folders.LAWS_PLOT) as temporary:
             plot(laws, "item_residuals").savefig(temporary)
 
 
 def rewrite_comparison(folder: Path) -> None:
     """After one of its fits has changed. The plot needs the covariate's name, so it is removed."""
     table = compare({law: folder / law for law in folders.LAWS})
-    folders.remove(folder, folders.OF_LAWS[1:])
-    write_csv(table, folder / "laws.csv")
+    folders.remove(folder, [folders.LAWS_PLOT])
+    write_csv(table, folder / folders.LAWS_TABLE)

@@ -13,8 +13,8 @@ from rtmpt_jax.analysis.contrasts import group_differences
 from rtmpt_jax.analysis.replicates import quantile_check
 from rtmpt_jax.api import load
 from rtmpt_jax.files import PathLike, prepare_folder, write_text
+from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.plots.gallery import gallery, plot
-from rtmpt_jax.process.problem import ProcessProblem
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.tables import as_text
 from rtmpt_jax.samplers.chain import CHAINS
@@ -46,7 +46,7 @@ def methods(fit: Fit) -> str:
     modes = f" in each of {len(draws.modes)} credible modes" if len(draws.modes) > 1 else ""
     return (
         f"The data were {len(trials):,} trials of {trials['person'].nunique():,} people. "
-        f"{' '.join(fit.problem.trials.notes)} {fit.problem.methods()} After a search for modes "
+        f"{' '.join(fit.bound.trials.notes)} {fit.bound.methods()} After a search for modes "
         f"from {STARTS} starts, we ran {CHAINS} chains of {_SAMPLERS[fit.settings.sampler]}"
         f"{modes}, and kept "
         f"{draws.length:,} draws from each chain (seed {fit.settings.seed}). We report posterior "
@@ -56,12 +56,17 @@ def methods(fit: Fit) -> str:
 
 
 def write_report(fit: Fit | PathLike, path: PathLike) -> Path:
-    """Write one HTML file that needs no other, about a fit or a saved fit."""
+    """Write one HTML file that needs no other, about a fit or a saved fit.
+
+    Args:
+        fit: A `Fit`, or its file or folder.
+        path: The page's file.
+    """
     target = prepare_folder(Path(path).parent) / Path(path).name
     fit = fit if isinstance(fit, Fit) else load(fit)
-    problem = fit.problem
-    is_tree = isinstance(problem, ProcessProblem)
-    several = len(problem.catalogue.coordinates["group"]) > 1
+    bound = fit.bound
+    is_tree = isinstance(bound, BoundTree)
+    several = len(bound.estimands.coordinates["group"]) > 1
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     text = environment.get_template("report.html").render(
         is_tree=is_tree,
@@ -73,7 +78,7 @@ def write_report(fit: Fit | PathLike, path: PathLike) -> Path:
         checks=_table(checks(fit) if is_tree else quantile_check(fit)),
         figures=[_figure(fit, name) for name in gallery(fit)],
         methods=methods(fit),
-        model=repr(problem.model) if isinstance(problem, ProcessProblem) else None,
+        model=repr(bound.model) if isinstance(bound, BoundTree) else None,
     )
     write_text(target, text)
     return target

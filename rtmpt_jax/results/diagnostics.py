@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from rtmpt_jax.catalogue import Estimates
+from rtmpt_jax.estimands import Estimates
 
 JUDGED = ("population", "correlation", "person", "item")
 """The levels that must converge. All but the first need only `MOST_R_HAT_ELSEWHERE`."""

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from rtmpt_jax.family import Data, Family, Pointwise, Position, Quantities
-from rtmpt_jax.hierarchy.schema import Arrays
-from rtmpt_jax.problem import Problem
+from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.results.evaluator import Evaluator
 from rtmpt_jax.samplers.chain import CHAINS
 from rtmpt_jax.samplers.evidence import Evidence
 from rtmpt_jax.samplers.modes import Mode, shared_out
 from rtmpt_jax.samplers.run import Run, joined
+from rtmpt_jax.target import Data, ParameterValues, Pointwise, Position, Target
 
 _TRIAL_DRAWS = 200
 
@@ -26,7 +26,7 @@ class ModeDraws(NamedTuple):
     posterior: xr.Dataset
     """In users' units."""
     parameters: xr.Dataset
-    """All that the likelihood depends on, as `Problem.naming` names it."""
+    """All that the likelihood depends on, as `Schema` names it."""
     statistics: xr.Dataset
     """The sampler's ``acceptance_rate``, ``divergences`` and ``n_steps``."""
     evidence: Evidence
@@ -75,11 +75,11 @@ class Draws(NamedTuple):
     def divergent_share(self) -> float:
         return self.divergences / (len(self.modes) * CHAINS * self.length * self.outcome.thin)
 
-    def pooled(self, problem: Problem, count: int) -> list[Arrays]:
-        """The quantities at evenly spaced draws from each mode that has a share of ``count``."""
+    def pooled(self, bound: BoundModel, count: int) -> list[ParameterValues]:
+        """The parameters at evenly spaced draws from each mode that has a share of ``count``."""
         picks = shared_out([mode.evidence for mode in self.modes], self.length, count)
         return [
-            problem.naming.quantities(mode.parameters.isel(chain=_by_draw(c), draw=_by_draw(d)))
+            bound.schema.values(mode.parameters.isel(chain=_by_draw(c), draw=_by_draw(d)))
             for mode, (c, d) in zip(self.modes, picks, strict=True)
             if len(d)
         ]
@@ -89,28 +89,26 @@ def _by_draw(places: np.ndarray) -> xr.Variable:
     return xr.Variable("draw", places)
 
 
-def concatenated(parts: Sequence[Arrays]) -> Arrays:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+def concatenated(parts: Sequence[ParameterValues]) -> ParameterValues:
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
-def _read_out(family: Family, position: Position, data: Data) -> tuple[dict, Quantities]:
-    quantities = family.quantities(position, data)
-    return family.report(quantities, data), quantities
+def _read_out(target: Target, position: Position, data: Data) -> tuple[dict, ParameterValues]:
+    parameters = target.parameters(position, data)
+    return target.report(parameters, data), parameters
 
 
 def _labelled(
-    problem: Problem, evaluator: Evaluator, positions: Float[np.ndarray, "chain draw coordinate"]
+    bound: BoundModel, evaluator: Evaluator, positions: Float[np.ndarray, "chain draw coordinate"]
 ) -> tuple[xr.Dataset, xr.Dataset]:
     """The posterior, and the named parameters."""
     chains, draws, size = positions.shape
-    reported, quantities = (
-        {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in arrays.items()}
-        for arrays in evaluator.over(_read_out, [positions.astype(np.float32).reshape(-1, size)])
-    )
-    return problem.catalogue.dataset(reported), problem.naming.named(quantities)
+    flat = evaluator.over(_read_out, [positions.astype(np.float32).reshape(-1, size)])
+    reported, parameters = jax.tree.map(lambda x: x.reshape(chains, draws, *x.shape[1:]), flat)
+    return bound.estimands.dataset(reported), bound.schema.named(parameters)
 
 
-def _mode_draws(problem: Problem, evaluator: Evaluator, mode: Mode) -> ModeDraws:
+def _mode_draws(bound: BoundModel, evaluator: Evaluator, mode: Mode) -> ModeDraws:
     positions, told = joined(mode.chunks)
     values = {
         "acceptance_rate": told.acceptance,
@@ -118,27 +116,27 @@ def _mode_draws(problem: Problem, evaluator: Evaluator, mode: Mode) -> ModeDraws
         "n_steps": told.steps,
     }
     statistics = xr.Dataset({name: (("chain", "draw"), x) for name, x in values.items()})
-    return ModeDraws(*_labelled(problem, evaluator, positions), statistics, mode.evidence)
+    return ModeDraws(*_labelled(bound, evaluator, positions), statistics, mode.evidence)
 
 
-def draws_of_run(problem: Problem, evaluator: Evaluator, run: Run) -> Draws:
+def draws_of_run(bound: BoundModel, evaluator: Evaluator, run: Run) -> Draws:
     light = [
-        LightMode(_labelled(problem, evaluator, centre[None, None])[0], evidence)
+        LightMode(_labelled(bound, evaluator, centre[None, None])[0], evidence)
         for evidence, centre in run.negligible
     ]
-    modes = [_mode_draws(problem, evaluator, mode) for mode in run.modes]
+    modes = [_mode_draws(bound, evaluator, mode) for mode in run.modes]
     return Draws(modes, light, Outcome.of(run))
 
 
-def pointwise(family: Family, quantities: dict[str, Array], data: Data) -> Pointwise:
-    return family.pointwise(quantities, data)
+def pointwise(target: Target, parameters: ParameterValues, data: Data) -> Pointwise:
+    return target.pointwise(parameters, data)
 
 
-def trial_stats(problem: Problem, evaluator: Evaluator, draws: Draws) -> pd.DataFrame:
+def trial_stats(bound: BoundModel, evaluator: Evaluator, draws: Draws) -> pd.DataFrame:
     """Each trial's influence, which is the posterior variance of its log-likelihood, and its
     probability of being a contaminant."""
-    sums, chosen = np.zeros((3, len(problem.order))), draws.pooled(problem, _TRIAL_DRAWS)
+    sums, chosen = np.zeros((3, len(bound.order))), draws.pooled(bound, _TRIAL_DRAWS)
     for values, share in evaluator.pieces(pointwise, [concatenated(chosen)], size=10):
         sums += [values.sum(0), (values**2).sum(0), share.sum(0)]
-    mean, square, share = sums[:, np.argsort(problem.order)] / _TRIAL_DRAWS
+    mean, square, share = sums[:, np.argsort(bound.order)] / _TRIAL_DRAWS
     return pd.DataFrame({"influence": (square - mean**2).clip(0), "contaminant": share})

@@ -13,9 +13,9 @@ import numpy as np
 from rtmpt_jax.devices.calls import Call, Step
 from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.devices.cores import Cores, cores
-from rtmpt_jax.family import Data, Family
-from rtmpt_jax.problem import Problem, observed_data
+from rtmpt_jax.models.bound import BoundModel, observed_data
 from rtmpt_jax.samplers.chain import CHUNK
+from rtmpt_jax.target import Data, Target
 
 
 def rounds(count: int, size: int) -> Iterator[list[tuple[np.ndarray, int]]]:
@@ -26,25 +26,25 @@ def rounds(count: int, size: int) -> Iterator[list[tuple[np.ndarray, int]]]:
 
 
 def _each(static: tuple[Step, Hashable], draws: Sequence[Any], data: Data, *shared: Any) -> Any:
-    step, family = static
+    step, target = static
     draws = jax.tree.map(lambda x: x.astype(float) if x.dtype == jnp.float32 else x, draws)
-    return jax.lax.map(lambda draw: step(family, *draw, data, *shared), draws)
+    return jax.lax.map(lambda draw: step(target, *draw, data, *shared), draws)
 
 
 @dataclass
 class Evaluator:
-    family: Family
+    target: Target
     data: Data
     cpu: Cores
 
     def pieces(
-        self, step: Step, draws: Sequence[Any], *shared: Any, size: int = CHUNK, family: Any = None
+        self, step: Step, draws: Sequence[Any], *shared: Any, size: int = CHUNK, target: Any = None
     ) -> Iterator[Any]:
-        """``step(family, *draw, data, *shared)`` for each row of the pytrees ``draws``.
+        """``step(target, *draw, data, *shared)`` for each row of the pytrees ``draws``.
 
         The results come in pieces of one size, which compiles once.
         """
-        static = step, family or self.family
+        static = step, target or self.target
         for pieces in rounds(len(jax.tree.leaves(draws)[0]), size):
             calls = [
                 Call(_each, static, (jax.tree.map(itemgetter(rows), draws), self.data, *shared))
@@ -60,6 +60,6 @@ class Evaluator:
 
 
 @contextmanager
-def evaluator_for(problem: Problem) -> Iterator[Evaluator]:
+def evaluator_for(bound: BoundModel) -> Iterator[Evaluator]:
     with open_cores() as cpu:
-        yield Evaluator(problem.family, observed_data(problem, cpu), cpu)
+        yield Evaluator(bound.target, observed_data(bound, cpu), cpu)

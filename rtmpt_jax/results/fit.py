@@ -10,11 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from rtmpt_jax import folders
-from rtmpt_jax.catalogue import LEVELS, draws_of
 from rtmpt_jax.data.trials import in_ms
 from rtmpt_jax.errors import InputError
+from rtmpt_jax.estimands import LEVELS, draws_of
 from rtmpt_jax.files import PathLike, prepare_folder, write_text
-from rtmpt_jax.problem import Problem
+from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.results import diagnostics, prior, verdict
 from rtmpt_jax.results.draws import Draws
 from rtmpt_jax.results.sampling import sample
@@ -33,7 +33,7 @@ class Fit:
     Print it to see the verdict on convergence and modes, and then the summary.
     """
 
-    problem: Problem
+    bound: BoundModel
     settings: Settings
     draws: Draws
     _trial_stats: pd.DataFrame
@@ -47,7 +47,7 @@ class Fit:
     @classmethod
     def sampled(
         cls,
-        problem: Problem,
+        bound: BoundModel,
         settings: Settings,
         start: tuple[Run | None, Log] | None = None,
         checkpoint: PathLike | None = None,
@@ -55,8 +55,8 @@ class Fit:
         progress: bool = True,
     ) -> "Fit":
         versions = {name: version(name) for name in ("rtmpt-jax", "jax", "blackjax")}
-        sampled = sample(problem, settings, start, checkpoint, device, progress)
-        return cls(problem, settings, *sampled, versions)
+        sampled = sample(bound, settings, start, checkpoint, device, progress)
+        return cls(bound, settings, *sampled, versions)
 
     @property
     def mode_posteriors(self) -> list[xr.Dataset]:
@@ -66,12 +66,12 @@ class Fit:
     @property
     def trials(self) -> pd.DataFrame:
         """The fitted trials in the input's order, with times in ms."""
-        return in_ms(self.problem.trials.table)
+        return in_ms(self.bound.trials.table)
 
     @property
     def dropped(self) -> pd.DataFrame:
         """The trials that the outlier rule left out."""
-        return in_ms(self.problem.trials.dropped)
+        return in_ms(self.bound.trials.dropped)
 
     @property
     def trial_stats(self) -> pd.DataFrame:
@@ -124,7 +124,7 @@ class Fit:
         ]
         observed = {
             name: ("trial", column.to_numpy(float if name == "rt" else object))
-            for name, column in self.trials[["row", "person", *self.problem.explained]].items()
+            for name, column in self.trials[["row", "person", *self.bound.explained]].items()
         }
         return xr.DataTree.from_dict(
             {
@@ -139,7 +139,7 @@ class Fit:
         return {level: self._table(level) for level in diagnostics.JUDGED}
 
     def _table(self, level: str) -> pd.DataFrame:
-        estimates = self.problem.catalogue.estimates
+        estimates = self.bound.estimands.estimates
         by_mode = [estimates(posterior, level).draws for posterior in self.mode_posteriors]
         table = diagnostics.intervals(estimates(self.posterior, level))
         return table.assign(**diagnostics.mixing(by_mode)._asdict())
@@ -147,12 +147,12 @@ class Fit:
     @cached_property
     def _population(self) -> pd.DataFrame:
         """In the heaviest mode, since the distance between modes is no doing of the prior."""
-        rows, shape = self.problem.catalogue.rows("population"), (prior.CONTRACTION_DRAWS, 2)
+        rows, shape = self.bound.estimands.rows("population"), (prior.CONTRACTION_DRAWS, 2)
         keys = np.random.default_rng(self.settings.seed).integers(
             2**32, size=shape, dtype=np.uint32
         )
         after = draws_of(self.mode_posteriors[0], rows).reshape(-1, len(rows))
-        narrowed = prior.contraction(after, prior.prior_draws(self.problem, rows, keys))
+        narrowed = prior.contraction(after, prior.prior_draws(self.bound, rows, keys))
         return self._tables["population"].assign(
             contraction=narrowed, mostly_prior=narrowed < prior.LEAST_CONTRACTION
         )
@@ -160,10 +160,13 @@ class Fit:
     def summary(self, level: str = "population") -> pd.DataFrame:
         """Medians, 95% HDIs, bulk ESS and R-hat.
 
-        The level "population" has a tree model's back-transformed means, which are the median
-        person's values, and "mean" has the means over people. The others are "person", "item" and
-        "correlation". A population value is ``mostly_prior`` if its ``contraction``, the share of
-        the prior's variance that the data have removed, is under a half.
+        A population value is ``mostly_prior`` if its ``contraction``, the share of the prior's
+        variance that the data have removed, is under a half.
+
+        Args:
+            level: "population" has the back-transformed means, which are the median person's
+                values, and "mean" has the means over people. "item" has the effects of items and
+                of other grouping factors. The others are "person" and "correlation".
         """
         if level not in LEVELS:
             raise InputError(f"The level must be one of {', '.join(LEVELS)}, not {level!r}.")
@@ -186,7 +189,7 @@ class Fit:
         relative += [mode.evidence for mode in light]
         tables = []
         for index, posterior in enumerate([*self.mode_posteriors, *(m.centre for m in light)]):
-            estimates = self.problem.catalogue.estimates(posterior, "population")
+            estimates = self.bound.estimands.estimates(posterior, "population")
             sampled = index < len(self.mode_posteriors)
             table = (
                 diagnostics.intervals(estimates)
@@ -215,12 +218,13 @@ class Fit:
     def _remarks(self) -> list[str]:
         return [
             verdict.convergence(self._tables, self.draws, self.device),
-            *verdict.about_modes(self.modes()),
+            *verdict.about_modes(self.modes(), self.bound.estimands),
             *verdict.about_divergences(self.draws),
-            *verdict.about_priors(self._population, self.problem.catalogue),
-            *self.problem.remarks(self.posterior),
+            *verdict.about_priors(self._population, self.bound.estimands),
+            *self.bound.remarks(),
+            *self.bound.findings(self.posterior, self.parameters),
             *verdict.about_trials(self.trial_stats),
-            *self.problem.trials.notes,
+            *self.bound.trials.notes,
         ]
 
     def verdict(self) -> str:
@@ -258,43 +262,53 @@ class Fit:
             max_iterations=outcome.iterations + more.budget,
         )
         start = self.run, self.log
-        return Fit.sampled(self.problem, settings, start, checkpoint, device, progress)
+        return Fit.sampled(self.bound, settings, start, checkpoint, device, progress)
 
     def save(self, path: PathLike) -> None:
-        """Write a netCDF file that `load` and ArviZ can open."""
+        """Write a netCDF file that `load` and ArviZ can open.
+
+        Args:
+            path: The file. One that is there is replaced.
+        """
         prepare_folder(Path(path).parent)
         groups, about = fits.encode_draws(self.draws)
         groups |= {name: node.to_dataset() for name, node in self.idata.children.items()}
-        groups["trials"] = netcdf.encode_trials(self.problem.trials)
+        groups["trials"] = netcdf.encode_trials(self.bound.trials)
         groups["trial_stats"] = self._trial_stats.rename_axis("trial").to_xarray()
         if self.run is not None:
             groups["sampler"] = sampler_state.encode(self.run)
-        about |= {"problem": self.problem.describe(), "settings": asdict(self.settings)}
+        about |= {"problem": self.bound.describe(), "settings": asdict(self.settings)}
         about |= {"log": self.log, "device": self.device, "versions": self.versions}
         netcdf.write(path, "fit", groups, about)
 
     @classmethod
-    def restore(cls, problem: Problem, contents: netcdf.Contents) -> "Fit":
+    def restore(cls, bound: BoundModel, contents: netcdf.Contents) -> "Fit":
         """The inverse of `save`."""
         groups, about = contents.groups, contents.about
         run: Run | None
         if contents.version == 1:
-            run = version1.run(groups["run"], problem)
-            draws, device = version1.draws(groups, problem, run), None
+            migrated = version1.run(groups["run"], bound)
+            draws, device = version1.draws(groups, bound, migrated), None
+            run = version1.resumable(migrated, bound)
         else:
             run = sampler_state.decode(groups.get("sampler"))
             draws, device = fits.decode_draws(groups, about), about["device"]
         stats = groups["trial_stats"].to_dataframe().reset_index(drop=True)
         settings = Settings(**about["settings"])
-        return cls(problem, settings, draws, stats, about["log"], device, run, about["versions"])
+        return cls(bound, settings, draws, stats, about["log"], device, run, about["versions"])
 
     def write(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write ``fit.nc``, the verdict and the tables into a folder, as ``rtmpt fit`` does."""
+        """Write ``fit.nc``, the verdict and the tables into a folder, as ``rtmpt fit`` does.
+
+        Args:
+            folder: It is made if it is not there.
+            overwrite: Whether earlier results in it may be replaced.
+        """
         summaries = map(self.summary, ("population", "mean", "person", "item", "correlation"))
         tables = *summaries, self.modes(), self.trial_stats, self.dropped
         with folders.claimed(folder, overwrite) as path:
             self.save(path / "fit.nc")
-            folders.remove(path, folders.OF_A_FIT[1:])  # they were about the fit now replaced
+            folders.remove(path, folders.ABOUT_A_FIT)  # the one that is now replaced
             folders.remove_laws(path)
             for name, table in zip(folders.TABLES, tables, strict=True):
                 write_csv(table, path / f"{name}.csv")

@@ -5,28 +5,28 @@ import pandas as pd
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.special import ndtri
 
-from rtmpt_jax.catalogue import Selection
-from rtmpt_jax.family import Data, Family
-from rtmpt_jax.problem import Problem
+from rtmpt_jax.estimands import Selection
+from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.results.evaluator import evaluator_for
+from rtmpt_jax.target import Data, Target
 
 CONTRACTION_DRAWS = 4000
 LEAST_CONTRACTION = 0.5
 
 
-def _from_prior(static: tuple[Family, Selection], key: PRNGKeyArray, data: Data) -> Array:
-    family, selection = static
-    return selection(family.report(family.draw(key, None, data), data))
+def _from_prior(static: tuple[Target, Selection], key: PRNGKeyArray, data: Data) -> Array:
+    target, selection = static
+    return selection(target.report(target.draw(key, None, data), data))
 
 
 def prior_draws(
-    problem: Problem, rows: pd.DataFrame, keys: np.ndarray
+    bound: BoundModel, rows: pd.DataFrame, keys: np.ndarray
 ) -> Float[np.ndarray, "draw row"]:
-    """Of some population rows of the catalogue. Any rows share one compiled step."""
-    every = problem.catalogue.rows("population", "mean")
-    with evaluator_for(problem) as evaluator:
-        static = evaluator.family, Selection.of(every)
-        draws = evaluator.over(_from_prior, [keys], size=1000, family=static)
+    """Of some population rows of the estimands. Any rows share one compiled step."""
+    every = bound.estimands.rows("population", "mean")
+    with evaluator_for(bound) as evaluator:
+        static = evaluator.target, Selection.of(every)
+        draws = evaluator.over(_from_prior, [keys], size=1000, target=static)
     return draws[:, pd.Index(every["key"]).get_indexer(rows["key"])]
 
 

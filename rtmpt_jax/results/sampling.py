@@ -1,4 +1,4 @@
-"""Drive the run loop for one problem, with a progress bar and a checkpoint."""
+"""Drive the run loop for one bound model, with a progress bar and a checkpoint."""
 
 import time
 from collections.abc import Callable
@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rtmpt_jax.catalogue import Selection
 from rtmpt_jax.devices import calls
 from rtmpt_jax.devices.calls import Work
 from rtmpt_jax.devices.choice import chosen_devices, for_one_fit
 from rtmpt_jax.devices.pools import fetch
+from rtmpt_jax.estimands import Selection
 from rtmpt_jax.files import PathLike
-from rtmpt_jax.problem import Problem
+from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.progress import progress_bar
 from rtmpt_jax.results.diagnostics import JUDGED
 from rtmpt_jax.results.draws import Draws, draws_of_run, trial_stats
@@ -74,7 +74,7 @@ def _to_the_end(
 
 
 def sample(
-    problem: Problem,
+    bound: BoundModel,
     settings: Settings,
     start: tuple[Run | None, Log] | None,
     checkpoint: PathLike | None,
@@ -83,10 +83,10 @@ def sample(
 ) -> Sampled:
     """Sample until the goal is met or the budget is spent. Without a run, it warms up first."""
     hardware = chosen_devices(device, batched=False)[0]
-    require_memory(problem.family, problem.catalogue.size, hardware)
-    sampler, store = problem.sampler(settings.sampler), Checkpoint(checkpoint, problem, settings)
+    require_memory(bound.target, bound.estimands.size, hardware)
+    sampler, store = bound.sampler(settings.sampler), Checkpoint(checkpoint, bound, settings)
     run, log = start or (None, [])
-    rows = problem.catalogue.rows
+    rows = bound.estimands.rows
     goal = Goal(
         watched=Selection.of(rows(JUDGED[0])),
         others=Selection.of(rows(*JUDGED[1:])),
@@ -96,19 +96,17 @@ def sample(
         least_iterations=2 * run.iterations if run else 0,
     )
     run, log = store.load() or (run, list(log))
-    with progress_bar(progress, problem.remarks(None)) as show:
+    with progress_bar(progress, bound.remarks()) as show:
         show("Compiling")
-        with evaluator_for(problem) as evaluator:
+        with evaluator_for(bound) as evaluator:
             where = for_one_fit(hardware, evaluator.cpu)
-            engine = Engine(
-                problem.family, problem.design, evaluator.data.observed, (settings.seed,)
-            )
+            engine = Engine(bound.target, bound.data, evaluator.data.observed, (settings.seed,))
             runner = Runner(engine, sampler, goal, show)
             try:
                 run = calls.run(where, _to_the_end(runner, run, log, store, show))
                 show("Summarising", 1.0)
-                draws = draws_of_run(problem, evaluator, run)
-                stats = trial_stats(problem, evaluator, draws)
+                draws = draws_of_run(bound, evaluator, run)
+                stats = trial_stats(bound, evaluator, draws)
                 store.finish()
             finally:
                 store.save()

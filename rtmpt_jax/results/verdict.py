@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from rtmpt_jax.catalogue import Catalogue, is_spread
 from rtmpt_jax.errors import listing
+from rtmpt_jax.estimands import Estimands
 from rtmpt_jax.results.diagnostics import LEAST_ESS, MOST_R_HAT
 from rtmpt_jax.results.draws import Draws
 from rtmpt_jax.results.tables import show
@@ -66,13 +66,13 @@ def convergence(tables: dict[str, pd.DataFrame], draws: Draws, device: str | Non
     )
 
 
-def _side_by_side(modes: pd.DataFrame) -> str:
-    means = modes[~is_spread(modes["quantity"])]
+def _side_by_side(modes: pd.DataFrame, estimands: Estimands) -> str:
+    means = modes[~modes["quantity"].isin(estimands.sds)]
     table = means.pivot_table("median", ["quantity", "name", "group"], "mode", sort=False)
     return show(table.add_prefix("mode ").reset_index().rename_axis(columns=None))
 
 
-def about_modes(modes: pd.DataFrame) -> list[str]:
+def about_modes(modes: pd.DataFrame, estimands: Estimands) -> list[str]:
     each = modes.drop_duplicates("mode")
     credible, light = each[each["sampled"]], each[~each["sampled"]]
     doubtful = light[light["mass"] * np.exp(light["log_mass_error"].clip(upper=50)) > LEAST_MASS]
@@ -93,30 +93,34 @@ def about_modes(modes: pd.DataFrame) -> list[str]:
     ]
     if lines:
         lines.append(
-            _side_by_side(modes[modes["mode"].isin([*credible["mode"], *doubtful["mode"]])])
+            _side_by_side(
+                modes[modes["mode"].isin([*credible["mode"], *doubtful["mode"]])], estimands
+            )
         )
     if count := len(light) - len(doubtful):
         lines.append(
-            f"The search also found {count} mode{'s' * (count > 1)} with under {LEAST_MASS:.0%} of "
-            "the posterior; see modes.csv or `fit.modes()`."
+            f"The search also found {count} {'modes' if count > 1 else 'mode'} with under "
+            f"{LEAST_MASS:.0%} of the posterior; see modes.csv or `fit.modes()`."
         )
     return lines
 
 
 def about_divergences(draws: Draws) -> list[str]:
     count, share = draws.divergences, draws.divergent_share
-    return [f"{count} of the trajectories ({share:.2%}) diverged and were rejected."] * bool(count)
+    return (
+        [f"{count} of the trajectories ({share:.2%}) diverged and were rejected."] if count else []
+    )
 
 
-def about_priors(population: pd.DataFrame, catalogue: Catalogue) -> list[str]:
+def about_priors(population: pd.DataFrame, estimands: Estimands) -> list[str]:
     """The contaminants' own parameters are marked, but nobody fits a model to learn those."""
-    marked = population["mostly_prior"] & ~population["quantity"].str.contains("contaminants")
-    keys = catalogue.rows("population")["key"][marked]
+    marked = population["mostly_prior"] & ~population["quantity"].isin(estimands.nuisances)
+    keys = estimands.rows("population")["key"][marked]
     mostly = (
         f"The data say little about {listing(keys, 20)}. These estimates are mostly their prior "
         "(mostly_prior in the summary), and would change with it."
     )
-    return [mostly] * bool(len(keys))
+    return [mostly] if len(keys) else []
 
 
 def about_trials(stats: pd.DataFrame) -> list[str]:

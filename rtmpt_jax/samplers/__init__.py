@@ -1,4 +1,4 @@
-"""From a family and its data to draws. Steps are pure functions; `run` decides what comes next."""
+"""From a target and its data to draws. Steps are pure functions; `run` decides what comes next."""
 
 from rtmpt_jax.devices.start import local_devices
 

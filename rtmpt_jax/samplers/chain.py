@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from rtmpt_jax.devices.pools import Held
-from rtmpt_jax.family import Family, Position, Scalar
 from rtmpt_jax.samplers.jumps import Jumps
+from rtmpt_jax.target import Position, Scalar, Target
 
 CHAINS = 4
 CHUNK = 50  # draws
@@ -61,17 +61,17 @@ class Advanced(NamedTuple):
 
     @classmethod
     def always_moving(
-        cls, family: Family, chain: Chain, positions: Array, steps: Any, step_size: Any
+        cls, target: Target, chain: Chain, positions: Array, steps: Any, step_size: Any
     ) -> "Advanced":
         """For draws that were made without an accept step."""
         positions, none = positions.astype(jnp.float32), jnp.zeros(CHUNK, jnp.int32)
-        means, made = positions[:, : family.dimensions.means], (none + steps).astype(jnp.int32)
+        means, made = positions[:, : target.dimensions.means], (none + steps).astype(jnp.int32)
         statistics = Statistics(means, jnp.ones(CHUNK), none, made)
         return cls(chain, positions, statistics, jnp.asarray(step_size, float))
 
 
 Sampler = Callable[..., Advanced]
-"""(family, key, chain, tuning, thin, adapt, data) -> `Advanced`.
+"""(target, key, chain, tuning, thin, adapt, data) -> `Advanced`.
 
 It makes ``thin`` iterations for each draw, and adapts its step size at the rate ``adapt``.
 """

@@ -8,12 +8,12 @@ import numpy as np
 from blackjax.diagnostics import ess_bulk, rhat
 from jaxtyping import Array, Float
 
-from rtmpt_jax.catalogue import Selection
 from rtmpt_jax.devices.calls import Call, Each, Work, result_of
 from rtmpt_jax.devices.pools import pick
-from rtmpt_jax.family import Data, Family, Position, Scalar
+from rtmpt_jax.estimands import Selection
 from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Chunk
 from rtmpt_jax.samplers.engine import Engine
+from rtmpt_jax.target import Data, Position, Scalar, Target
 from rtmpt_kernels.fusion import each
 
 MOST_R_HAT_ELSEWHERE = 1.05
@@ -41,19 +41,19 @@ class Verdict(NamedTuple):
 
 
 def selected(
-    static: tuple[Family, Selection], positions: Float[Array, "draw coordinate"], data: Data
+    static: tuple[Target, Selection], positions: Float[Array, "draw coordinate"], data: Data
 ) -> Float[Array, "draw parameter"]:
     """In users' units."""
-    family, selection = static
+    target, selection = static
 
     def at(position: Position) -> Array:
-        return selection(family.report(family.quantities(position.astype(float), data), data))
+        return selection(target.report(target.parameters(position.astype(float), data), data))
 
     return each(at, positions)
 
 
 def in_blocks(
-    static: tuple[Family, Selection], positions: Float[Array, "draw coordinate"], data: Data
+    static: tuple[Target, Selection], positions: Float[Array, "draw coordinate"], data: Data
 ) -> tuple[Float[Array, "draw block parameter"]]:
     values = selected(static, positions, data)
     filled = jnp.pad(values, ((0, 0), (0, -values.shape[1] % _BLOCK)), mode="edge")
@@ -68,12 +68,12 @@ def worst_mixing(_: None, draws: Float[Array, "chain draw parameter"]) -> tuple[
 def _mixing(
     engine: Engine, selection: Selection, chunks: Sequence[Chunk]
 ) -> Work[tuple[float, float]]:
-    static = engine.family, selection
+    static = engine.target, selection
     values = yield [
         engine.call(in_blocks, Each(chunk.positions), static=static, keep=1) for chunk in chunks
     ]
     block, chain, draw = np.ogrid[: -(-selection.size // _BLOCK), :CHAINS, : CHUNK * len(chunks)]
-    draws = pick([own for (own,) in values], draw // CHUNK, chain, draw % CHUNK, block)
+    draws = pick([of_chunk for (of_chunk,) in values], draw // CHUNK, chain, draw % CHUNK, block)
     ess, r_hat = yield from result_of(Call(worst_mixing, None, (Each(draws),)))
     return float(ess.min()), float(r_hat.max())
 

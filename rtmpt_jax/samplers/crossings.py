@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +10,11 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from scipy.special import logit
 
 from rtmpt_jax.devices.calls import Each, Work
-from rtmpt_jax.family import Data, Jumping
 from rtmpt_jax.samplers.chain import CHUNK, Chunk
 from rtmpt_jax.samplers.engine import Engine, draws_at, spaced
 from rtmpt_jax.samplers.jumps import Jumps, log_mass, side
+from rtmpt_jax.target import Data, Jumping
+from rtmpt_kernels.arrays import as_input
 from rtmpt_kernels.fusion import each
 
 _HEAVY = 0.1  # the lighter mode's share
@@ -23,24 +23,24 @@ _ESTIMATE_DRAWS = 16
 
 
 def sides(
-    family: Jumping, draws: Float[Array, "draw coordinate"], jumps: Jumps, data: Data
+    target: Jumping, draws: Float[Array, "draw coordinate"], jumps: Jumps, data: Data
 ) -> Bool[Array, "draw jump"]:
     def at(draw: Array) -> Array:
-        people = family.people(draw.astype(float), data).T[jumps.person]
+        people = target.people(draw.astype(float), data).T[jumps.person]
         return jax.vmap(side)(jumps.centre, jumps.scale, people) > 0
 
     return each(at, draws)
 
 
 def log_odds(
-    family: Jumping,
+    target: Jumping,
     key: PRNGKeyArray,
     draws: Float[Array, "draw coordinate"],
     jump: tuple[Array, ...],
     data: Data,
 ) -> Float[Array, " draw"]:
     """Of a jump's second side against its first, estimated at each draw."""
-    estimate, draws = partial(log_mass, family, key), jnp.asarray(draws, float)
+    estimate, draws = partial(log_mass, target, key), jnp.asarray(draws, float)
     turns = jnp.arange(2 * len(draws))
     masses = each(lambda turn: estimate(draws[turn // 2], jump, turn % 2, data), turns)
     return masses[1::2] - masses[::2]
@@ -63,8 +63,8 @@ def unsettled(
     if young and len(unknown := np.flatnonzero(rare & ~heavy)):
         chain, draw = np.divmod(spaced(second[..., 0].size, _ESTIMATE_DRAWS), CHUNK * len(chunks))
         draws, (key,) = draws_at(chunks, 0, chain, draw), engine.keys(1)
-        own = [tuple(x[jump] for x in jumps[1:]) for jump in unknown]
-        odds = yield [engine.call(log_odds, key, draws, jump) for jump in own]
+        unweighed = [tuple(x[jump] for x in jumps[1:]) for jump in unknown]
+        odds = yield [engine.call(log_odds, key, draws, jump) for jump in unweighed]
         heavy[unknown] = np.abs(np.median(np.nan_to_num(odds, nan=-1e3).clip(-1e3, 1e3), 1)) < (
             -logit(_HEAVY)
         )
@@ -75,5 +75,4 @@ def favouring(jumps: Jumps, urgent: Sequence[int]) -> Jumps:
     """With copies of the urgent jumps in the table's free places, so that they are offered most."""
     used, size = int(jumps.used), len(jumps.person)
     rows = np.append(np.arange(used), np.resize(urgent, size - used))
-    parts: Any = np.int64(size), *(np.asarray(x)[rows] for x in jumps[1:])
-    return Jumps(*parts)
+    return Jumps(as_input(size), *(x[rows] for x in jumps[1:]))

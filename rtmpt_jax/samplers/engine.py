@@ -12,9 +12,9 @@ from jaxtyping import Int
 
 from rtmpt_jax.devices.calls import Call, Common, Each, Step
 from rtmpt_jax.devices.pools import Held, pick
-from rtmpt_jax.family import Data, Family
 from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Chunk, Sampler, Tuning
 from rtmpt_jax.samplers.jumps import CYCLE
+from rtmpt_jax.target import Data, Target
 
 _EXACT_DENSITY = 4  # with the moves around it, in leapfrog steps
 
@@ -40,8 +40,8 @@ def draws_at(chunks: Sequence[Chunk], first: Any, chain: Any, draw: Any) -> Held
 
 def with_data(static: tuple[Step, Hashable], design: Data, observed: Any, *arguments: Any) -> Any:
     """A batch holds its design once, and each data set's responses once for all its chains."""
-    step, own = static
-    return step(own, *arguments, design._replace(observed=observed))
+    step, target = static
+    return step(target, *arguments, design._replace(observed=observed))
 
 
 def step_of(call: Call) -> Step:
@@ -51,7 +51,7 @@ def step_of(call: Call) -> Step:
 
 @dataclass
 class Engine:
-    family: Family
+    target: Target
     design: Data
     observed: Held
     seed: tuple[int, ...]
@@ -66,9 +66,9 @@ class Engine:
     def call(
         self, step: Step, *arguments: Any, static: Hashable = None, keep: int = 0, cost: float = 1
     ) -> Call:
-        """Of ``step(family, *arguments, data)``, or with ``static`` in the family's place."""
+        """Of ``step(target, *arguments, data)``, or with ``static`` in the target's place."""
         given = Common(self.design), self.observed, *arguments
-        return Call(with_data, (step, static or self.family), given, keep, cost)
+        return Call(with_data, (step, static or self.target), given, keep, cost)
 
     def advance(
         self, sampler: Sampler, chains: Held, tuning: Tuning, thin: int = 1, adapt: float = 0.0

@@ -1,10 +1,11 @@
 """The posterior mass of a mode, by annealed importance sampling in both directions.
 
-The path runs from the mode's Gaussian q to the posterior p through q^(1 - heat) p^heat. Annealing
+The path runs from the mode's Gaussian q to the posterior p through q^(1 - b) p^b, where b
+is the inverse temperature. Annealing
 up gives, on average, a lower bound on the log mass, and annealing down an upper bound (Grosse,
 Ghahramani & Adams 2015). Near the top the path spreads along ridges faster than any chain can
 follow, so annealing stops short there, and the mode's own draws bridge the rest by importance
-sampling. Annealing is confined to the mode's `Region`, or it would count a heavier neighbour's mass.
+sampling. Annealing is confined to the mode's `Region`, or it would count a neighbour's mass.
 """
 
 from typing import NamedTuple
@@ -16,20 +17,19 @@ from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from scipy.special import logsumexp, softmax
 
-from rtmpt_jax.family import Data, Family, Position, Scalar
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Tuning
 from rtmpt_jax.samplers.metric import Metric
-from rtmpt_kernels.fusion import stored
+from rtmpt_jax.target import Data, Position, Scalar, Target
+from rtmpt_kernels.fusion import materialize_on_cpu
 
 DURATION = 2.0
 MOST_STEPS = 40
-_FIRST_HEAT = 0.2  # below this the heat moves evenly
+_EVEN_BELOW = 0.2  # below this the inverse temperature moves evenly
 _LEAST_EFFECTIVE_SHARE = 0.06
 _BATCHES = 8
-_LEAST_DISTANCE = (
-    2.0  # in the sum of two modes' SDs; a nearer bound would cut off a mode's own mass
-)
+# In the sum of two modes' SDs. A nearer bound would cut off a mode's own mass.
+_LEAST_DISTANCE = 2.0
 
 
 class Evidence(NamedTuple):
@@ -99,22 +99,24 @@ class Bridge(NamedTuple):
         return Evidence(float((lower + upper) / 2 + self.gain.estimate), float(error))
 
 
-def _log_ratio(family: Family, metric: Metric, white: Position, data: Data) -> Scalar:
+def _log_ratio(target: Target, metric: Metric, whitened: Position, data: Data) -> Scalar:
     """log p - log q, up to a constant that all modes share."""
-    log_density = family.log_density(stored(metric.centre + metric.colour(white)), data)
-    return log_density + white @ white / 2 + metric.log_volume
+    log_density = target.log_density(
+        materialize_on_cpu(metric.centre + metric.unwhiten(whitened)), data
+    )
+    return log_density + whitened @ whitened / 2 + metric.log_volume
 
 
 def log_ratios(
-    family: Family, draws: Float[Array, "draw coordinate"], metric: Metric, data: Data
+    target: Target, draws: Float[Array, "draw coordinate"], metric: Metric, data: Data
 ) -> tuple[Float[Array, "draw coordinate"], Float[Array, " draw"]]:
-    """The draws in round coordinates, and log p - log q at each."""
-    white = jax.vmap(metric.whiten)(draws - metric.centre)
-    return white, jax.lax.map(lambda draw: _log_ratio(family, metric, draw, data), white)
+    """The draws in whitened coordinates, and log p - log q at each."""
+    whitened = jax.vmap(metric.whiten)(draws - metric.centre)
+    return whitened, jax.lax.map(lambda draw: _log_ratio(target, metric, draw, data), whitened)
 
 
 def anneal(
-    family: Family,
+    target: Target,
     key: PRNGKeyArray,
     draw: Position,
     upward: Bool[Array, ""],
@@ -124,42 +126,49 @@ def anneal(
     tuning: Tuning,
     data: Data,
 ) -> Scalar:
-    """One run's estimate of the log mass at ``top``. Downward, it starts at the round ``draw``."""
+    """One run's estimate of the log mass at ``top``. Downward, it starts at ``draw``."""
     metric, size = tuning.metric, len(draw)
     start_key, key = jax.random.split(key)
     steps = jnp.ceil(jnp.minimum(DURATION / tuning.step_size, MOST_STEPS)).astype(int)
 
-    def heat(stage: Array) -> Scalar:
+    def inverse_temperature(stage: Array) -> Scalar:
         """The posterior's share. It moves evenly in log odds, slowest where weights vary most."""
         done = jnp.where(upward, stage, stages - stage) / stages
-        odds = _FIRST_HEAT * (1 + top / (1 - top) / _FIRST_HEAT) ** done - _FIRST_HEAT
+        odds = _EVEN_BELOW * (1 + top / (1 - top) / _EVEN_BELOW) ** done - _EVEN_BELOW
         return odds / (1 + odds)
 
     def move(stage: Array, carry: tuple[Array, Scalar, Scalar]) -> tuple[Array, Scalar, Scalar]:
-        white, log_ratio, estimate = carry
+        whitened, log_ratio, estimate = carry
         jitter_key, momentum_key, accept_key = jax.random.split(jax.random.fold_in(key, stage), 3)
-        share = heat(stage)
-        posterior = hmc.white_force(family, metric, metric.centre + metric.colour(white), data)
+        share = inverse_temperature(stage)
+        posterior = hmc.whitened_gradient(
+            target, metric, metric.centre + metric.unwhiten(whitened), data
+        )
 
-        def force(y: Position) -> Position:
-            return (share * posterior(y) - (1 - share) * (white + y)).astype(y.dtype)
+        def gradient(y: Position) -> Position:
+            return (share * posterior(y) - (1 - share) * (whitened + y)).astype(y.dtype)
 
         # Stage 0 stands still, and only finds the first ratio of posterior to Gaussian.
         step_size = (
             (stage > 0) * tuning.step_size * jax.random.uniform(jitter_key, (), float, 0.4, 1)
         )
-        displacement, gain = hmc.trajectory(momentum_key, force, size, step_size, steps)
-        moved = white + displacement
-        new_ratio = _log_ratio(family, metric, moved, data)
+        displacement, gain = hmc.trajectory(momentum_key, gradient, size, step_size, steps)
+        moved = whitened + displacement
+        new_ratio = _log_ratio(target, metric, moved, data)
         surplus = safe_energy_diff(
-            white @ white / 2 - share * log_ratio, moved @ moved / 2 - share * new_ratio + gain
+            whitened @ whitened / 2 - share * log_ratio,
+            moved @ moved / 2 - share * new_ratio + gain,
         )
-        inside = region.holds(metric.centre + metric.colour(moved))
+        inside = region.holds(metric.centre + metric.unwhiten(moved))
         surplus = jnp.where(inside, surplus, -jnp.inf)
-        (white, log_ratio), _ = static_binomial_sampling(
-            accept_key, jnp.where(stage > 0, surplus, 0), (white, log_ratio), (moved, new_ratio)
+        (whitened, log_ratio), _ = static_binomial_sampling(
+            accept_key, jnp.where(stage > 0, surplus, 0), (whitened, log_ratio), (moved, new_ratio)
         )
-        return white, log_ratio, estimate + jnp.abs(heat(stage + 1) - share) * log_ratio
+        return (
+            whitened,
+            log_ratio,
+            estimate + jnp.abs(inverse_temperature(stage + 1) - share) * log_ratio,
+        )
 
     start = jnp.where(upward, jax.random.normal(start_key, (size,)), draw)
     with jax.named_scope("stages"):

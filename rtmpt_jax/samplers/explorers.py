@@ -30,7 +30,7 @@ def explorers_of(chains: Held, chunks: list[Chunk], step_sizes: Sequence[float])
     means = np.concatenate([chunk.statistics.means for chunk in chunks], axis=1)
     with np.errstate(invalid="ignore"):  # a start may have blown up
         per_chain = zip(range(CHAINS), step_sizes, means.mean(1), means.std(1), strict=True)
-    return [Explorer(chains, chunks, *own) for own in per_chain]
+    return [Explorer(chains, chunks, *of_chain) for of_chain in per_chain]
 
 
 def _laid_end_to_end(explorers: Sequence[Explorer], draw: Int[np.ndarray, "..."]) -> Held:

@@ -1,4 +1,4 @@
-"""Hamiltonian Monte Carlo with a cheap force and an exact accept step.
+"""Hamiltonian Monte Carlo with a cheap gradient and an exact accept step.
 
 Trajectories need the exact density only at their end. Their lengths vary about a tuned mean, in a
 fixed order that all chains share, so that a batch keeps in step. The leapfrog runs in float32 on
@@ -14,11 +14,11 @@ import jax.numpy as jnp
 from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from rtmpt_jax.family import Data, Family, Jumping, Position, Scalar
 from rtmpt_jax.samplers import jumps
 from rtmpt_jax.samplers.chain import CHUNK, Advanced, Chain, Statistics, Tuning
 from rtmpt_jax.samplers.metric import Metric
-from rtmpt_kernels.fusion import materialized
+from rtmpt_jax.target import Data, Jumping, Position, Scalar, Target
+from rtmpt_kernels.fusion import materialize
 from rtmpt_kernels.lockstep import longest
 
 MAX_STEPS = 1000
@@ -31,22 +31,22 @@ def _kinetic_energy(momentum: Position) -> Scalar:
     return (momentum**2).sum() / 2
 
 
-def white_force(
-    family: Family, metric: Metric, origin: Position, data: Data
+def whitened_gradient(
+    target: Target, metric: Metric, origin: Position, data: Data
 ) -> Callable[[Position], Position]:
-    """The force as a function of the round displacement from ``origin``."""
+    """The gradient as a function of the whitened displacement from ``origin``."""
     low = origin.astype(jnp.float32)
 
-    def force(displacement: Position) -> Position:
-        position = materialized(low + metric.colour(displacement))
-        return metric.pull_back(materialized(family.force(position, data)))
+    def gradient(displacement: Position) -> Position:
+        position = materialize(low + metric.unwhiten(displacement))
+        return metric.pull_back(materialize(target.approximate_gradient(position, data)))
 
-    return force
+    return gradient
 
 
 def trajectory(
     key: PRNGKeyArray,
-    force: Callable[[Position], Position],
+    gradient: Callable[[Position], Position],
     size: int,
     step_size: Scalar,
     steps: Int[Array, ""],
@@ -62,7 +62,7 @@ def trajectory(
         """The first and last kicks are halves. After them the chain waits for the batch."""
         displacement, momentum = state
         kick = jnp.where((i == 0) | (i == steps), step_size / 2, step_size)
-        momentum = jnp.where(i <= steps, momentum + kick * force(displacement), momentum)
+        momentum = jnp.where(i <= steps, momentum + kick * gradient(displacement), momentum)
         return displacement + jnp.where(i < steps, step_size, 0) * momentum, momentum
 
     first = jax.random.normal(key, (size,), jnp.float32)
@@ -86,7 +86,7 @@ class Transition(NamedTuple):
 
 
 def step(
-    family: Family,
+    target: Target,
     key: PRNGKeyArray,
     chain: Chain,
     tuning: Tuning,
@@ -99,22 +99,22 @@ def step(
     scale = 0.4 + 0.8 * jnp.sqrt(jax.random.uniform(jitter_key))  # small steps leave narrow places
     displacement, gain = trajectory(
         momentum_key,
-        white_force(family, tuning.metric, chain.position, data),
+        whitened_gradient(target, tuning.metric, chain.position, data),
         len(chain.position),
         tuning.step_size * scale,
         steps,
     )
-    position = materialized(chain.position + tuning.metric.colour(displacement))
-    proposal = Chain(position, family.log_density(position, data))
+    position = materialize(chain.position + tuning.metric.unwhiten(displacement))
+    proposal = Chain(position, target.log_density(position, data))
     surplus = safe_energy_diff(-chain.log_density, gain - proposal.log_density)
     chain, (_, acceptance, _) = static_binomial_sampling(accept_key, surplus, chain, proposal)
-    if tuning.jumps is not None and isinstance(family, Jumping):
+    if tuning.jumps is not None and isinstance(target, Jumping):
         here, due = (chain.position, chain.log_density), jumps.is_due(tuning.jumps, iteration)
-        offer = partial(jumps.attempt, family, jump_key, *here, tuning.jumps, due, data)
+        offer = partial(jumps.attempt, target, jump_key, *here, tuning.jumps, due, data)
         with jax.named_scope("jump"):
             chain = Chain(*jax.lax.cond(longest(due), offer, lambda: here))
 
-    position, change = family.interweave(gibbs_key, chain.position, data)
+    position, change = target.interweave(gibbs_key, chain.position, data)
     sound = jnp.isfinite(change)
     chain = Chain(
         jnp.where(sound, position, chain.position), chain.log_density + jnp.where(sound, change, 0)
@@ -123,7 +123,7 @@ def step(
 
 
 def advance(
-    family: Family,
+    target: Target,
     key: PRNGKeyArray,
     chain: Chain,
     tuning: Tuning,
@@ -136,7 +136,7 @@ def advance(
     def iterate(iteration: Array, carry: tuple[Chain, Scalar, Array, Array]) -> tuple:
         (chain, step_size, positions, sums), draw = carry, iteration // thin
         own_key, now = jax.random.fold_in(key, iteration), tuning._replace(step_size=step_size)
-        chain, made = step(family, own_key, chain, now, iteration, data)
+        chain, made = step(target, own_key, chain, now, iteration, data)
         step_size *= jnp.exp(adapt * (made.acceptance - _TARGET_ACCEPTANCE) / jnp.sqrt(draw + 2.0))
         position = chain.position.astype(jnp.float32)
         positions = jax.lax.dynamic_update_index_in_dim(positions, position, draw, 0)
@@ -151,7 +151,7 @@ def advance(
         chain, step_size, positions, sums = jax.lax.fori_loop(0, CHUNK * thin, iterate, start)
     accepted, divergences, steps = sums
     statistics = Statistics(
-        positions[:, : family.dimensions.means],
+        positions[:, : target.dimensions.means],
         accepted / thin,
         divergences.astype(jnp.int32),
         steps.astype(jnp.int32),

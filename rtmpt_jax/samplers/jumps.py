@@ -13,7 +13,7 @@ from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from rtmpt_jax.family import Data, Jumping, Position, Scalar
+from rtmpt_jax.target import Data, Jumping, Position, Scalar
 from rtmpt_kernels.fusion import each
 
 CYCLE = 4  # iterations; each jump adds one offer to them, until every iteration has one
@@ -37,18 +37,18 @@ def side(centre: Float[Array, "side block"], scale: Array, values: Float[Array, 
 
 
 def _gaussians(
-    family: Jumping, position: Position, jump: tuple[Array, ...], data: Data
+    target: Jumping, position: Position, jump: tuple[Array, ...], data: Data
 ) -> tuple[Float[Array, "side block"], Float[Array, "side block block"]]:
     """Each side's likelihood times the prior that the others imply: means, roots of precisions."""
     person, centre, _, slope, curvature = jump
-    expected, precision = family.person_prior(position, person, data)
+    expected, precision = target.person_prior(position, person, data)
     roots = each(jnp.linalg.cholesky, precision + jax.vmap(jnp.diag)(curvature))
     pulls = slope + (expected - centre) @ precision
     return centre + jnp.stack([cho_solve((roots[i], True), pulls[i]) for i in (0, 1)]), roots
 
 
 def _propose(
-    family: Jumping, key: PRNGKeyArray, position: Position, jump: tuple[Array, ...], data: Data
+    target: Jumping, key: PRNGKeyArray, position: Position, jump: tuple[Array, ...], data: Data
 ) -> tuple[Position, Scalar]:
     """A proposal, and what Metropolis-Hastings adds to its gain in log density.
 
@@ -58,18 +58,20 @@ def _propose(
     It leads from the nearer side to the other, so it must end nearer to that one to be reversible.
     """
     person, centre, scale, *_ = jump
-    own = family.people(position, data)[:, person]
-    (means, roots), here = _gaussians(family, position, jump, data), side(centre, scale, own)
-    moved = means[1 - here] + solve_triangular(roots[1 - here].T, (own - means[here]) @ roots[here])
+    current = target.people(position, data)[:, person]
+    (means, roots), here = _gaussians(target, position, jump, data), side(centre, scale, current)
+    moved = means[1 - here] + solve_triangular(
+        roots[1 - here].T, (current - means[here]) @ roots[here]
+    )
     stretch = jnp.diag(roots[here]) / jnp.diag(roots[1 - here])
-    proposal, correction = family.move_person(key, position, person, moved - own, data)
+    proposal, correction = target.move_person(key, position, person, moved - current, data)
     sound = (side(centre, scale, moved) != here) & jnp.isfinite(correction)
     correction = jnp.where(sound, correction + jnp.log(stretch).sum(), -jnp.inf)
     return jnp.where(sound, proposal, position), correction
 
 
 def log_mass(
-    family: Jumping,
+    target: Jumping,
     key: PRNGKeyArray,
     position: Position,
     jump: tuple[Array, ...],
@@ -78,10 +80,10 @@ def log_mass(
 ) -> Scalar:
     """Laplace's estimate for one side, given the other people, up to a constant that both share."""
     person, centre, scale, *_ = jump
-    means, roots = _gaussians(family, position, jump, data)
-    change = means[which] - family.people(position, data)[:, person]
-    moved, correction = family.move_person(key, position, person, change, data)
-    estimate = family.log_density(moved, data) + correction - jnp.log(jnp.diag(roots[which])).sum()
+    means, roots = _gaussians(target, position, jump, data)
+    change = means[which] - target.people(position, data)[:, person]
+    moved, correction = target.move_person(key, position, person, change, data)
+    estimate = target.log_density(moved, data) + correction - jnp.log(jnp.diag(roots[which])).sum()
     return jnp.where(side(centre, scale, means[which]) == which, estimate, -jnp.inf)
 
 
@@ -91,7 +93,7 @@ def is_due(jumps: Jumps, iteration: Int[Array, ""]) -> Bool[Array, ""]:
 
 
 def attempt(
-    family: Jumping,
+    target: Jumping,
     key: PRNGKeyArray,
     position: Position,
     log_density: Scalar,
@@ -103,8 +105,8 @@ def attempt(
     pick_key, key, accept_key = jax.random.split(key, 3)
     pick = jax.random.randint(pick_key, (), 0, jumps.used)
     jump = tuple(jnp.asarray(x)[pick] for x in jumps[1:])
-    moved, correction = _propose(family, key, position, jump, data)
+    moved, correction = _propose(target, key, position, jump, data)
     moved, correction = jnp.where(due, moved, position), jnp.where(due, correction, -jnp.inf)
-    new = moved, family.log_density(moved, data)
+    new = moved, target.log_density(moved, data)
     surplus = safe_energy_diff(-log_density, -correction - new[1])
     return static_binomial_sampling(accept_key, surplus, (position, log_density), new)[0]

@@ -45,7 +45,7 @@ def shared_out(
 ) -> list[tuple[Int[np.ndarray, " pick"], Int[np.ndarray, " pick"]]]:
     """For each mode, the chains and draws of its share of ``count`` evenly spaced picks."""
     ends = np.round(np.cumsum(masses(evidences)) * count).astype(int)
-    return [np.divmod(spaced(CHAINS * length, own), length) for own in np.diff(ends, prepend=0)]
+    return [np.divmod(spaced(CHAINS * length, share), length) for share in np.diff(ends, prepend=0)]
 
 
 def _weigh(engine: Engine, modes: list[Mode], groups: list[list[Explorer]]) -> Work[list[Mode]]:
@@ -54,7 +54,7 @@ def _weigh(engine: Engine, modes: list[Mode], groups: list[list[Explorer]]) -> W
         engine.call(log_ratios, history(group, METRIC_DRAWS), mode.tuning.metric)
         for group, mode in zip(groups, modes, strict=True)
     ]
-    whitened, bridges = [white for white, _ in found], [Bridge.widest(ratio) for _, ratio in found]
+    whitened, bridges = [draws for draws, _ in found], [Bridge.widest(ratio) for _, ratio in found]
     centres, sds = np.swapaxes([spread(group) for group in groups], 0, 1)
 
     def annealing(i: int, stages: int) -> Call:

@@ -6,7 +6,7 @@ any two chunks and give the same draws.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -74,7 +74,7 @@ class Run(NamedTuple):
     """Whether chains have come to link what were taken for separate modes."""
     met: bool = False
     careful: bool = False
-    """Whether the force is the family's most accurate one."""
+    """Whether the gradient is the target's most accurate one."""
     halvings: int = 0
     easings: int = 0
     unsettled: Sequence[Sequence[int]] = ()
@@ -88,8 +88,8 @@ class Run(NamedTuple):
         """Evenly spaced positions from each mode, shared out by mass."""
         picks = shared_out([mode.evidence for mode in self.modes], self.length, count)
         chain, draw = map(np.concatenate, zip(*picks, strict=True))
-        mode = np.repeat(np.arange(len(picks)), [len(own) for own, _ in picks])
-        chunks = [chunk for own in self.modes for chunk in own.chunks]
+        mode = np.repeat(np.arange(len(picks)), [len(picked) for picked, _ in picks])
+        chunks = [chunk for sampled in self.modes for chunk in sampled.chunks]
         return draws_at(chunks, mode * len(self.modes[0].chunks), chain, draw)
 
     @property
@@ -105,8 +105,8 @@ class Run(NamedTuple):
     @property
     def unsettled_people(self) -> list[int]:
         pairs = zip(self.modes, self.unsettled, strict=False)
-        jumps: Any = [(mode.tuning.jumps, jump) for mode, own in pairs for jump in own]
-        return sorted({int(table.person[jump]) for table, jump in jumps})
+        tables = [(mode.tuning.jumps, jump) for mode, jumps in pairs for jump in jumps]
+        return sorted({int(table.person[jump]) for table, jump in tables if table is not None})
 
     @property
     def check_every(self) -> int:
@@ -199,7 +199,7 @@ class Runner:
             modes=[_with_smaller_steps(mode, 2**run.halvings) for mode in kept],
             negligible=run.negligible + negligible,
             calls=self.engine.calls,
-            careful=self.engine.family == self.engine.family.careful,
+            careful=self.engine.target == self.engine.target.careful,
             thin=1,
             easings=0,
             least_ess=0.0,
@@ -212,7 +212,7 @@ class Runner:
         """Draw one more chunk, after mending or thinning if the last check called for it."""
         self.engine.calls = run.calls
         if run.careful:
-            self.engine.family = self.engine.family.careful
+            self.engine.target = self.engine.target.careful
         if run.at_check:
             run = yield from self._mended(run)
         results = yield [

@@ -11,7 +11,6 @@ from jaxtyping import Array, Float
 
 from rtmpt_jax.devices.calls import Common, Each, Work, result_of, together
 from rtmpt_jax.devices.pools import Held
-from rtmpt_jax.family import Data, Family, Position, Scalar
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import CHAINS, Chunk, Tuning
 from rtmpt_jax.samplers.disagreements import find_jumps
@@ -27,6 +26,7 @@ from rtmpt_jax.samplers.explorers import (
 from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.metric import METRIC_DRAWS, Metric, estimate_metric
 from rtmpt_jax.samplers.search import FIRST_STEP_SIZE, climb, representatives
+from rtmpt_jax.target import Data, Position, Scalar, Target
 from rtmpt_kernels.fusion import each
 
 STARTS = 16
@@ -34,8 +34,8 @@ _SAME_OPTIMUM = 0.35  # in every population mean, on its link scale
 _STARTS_APART = 1.5  # in the sum of two starts' SDs, for one person's parameter to earn a jump
 _MOST_SHRINKING = 2.5  # of the step size in a chunk; beyond that its trajectories were too short
 _MOST_REPEATS = 2
-_SUSPECT_STEP_SIZE = 0.07  # a round posterior allows two to five times this
-_MOST_FORCE_ERROR = 0.2
+_SUSPECT_STEP_SIZE = 0.07  # a well whitened posterior allows two to five times this
+_MOST_GRADIENT_ERROR = 0.2
 _ERROR_DRAWS = 16
 _ARRIVED = 5.0  # widest SD; chains that seem wider apart may still be on their way from the starts
 
@@ -77,28 +77,35 @@ def _search(engine: Engine) -> Work[list[list[Explorer]]]:
     centres = np.array([start.centre for start in starts])
     gap = np.abs(centres[:, None] - centres).max(-1)
     nearest = gap[:, representatives(gap > _SAME_OPTIMUM)].argmin(1)
-    return [[starts[i] for i in np.flatnonzero(nearest == own)] for own in np.unique(nearest)]
+    return [
+        [starts[i] for i in np.flatnonzero(nearest == optimum)] for optimum in np.unique(nearest)
+    ]
 
 
-def force_error(
-    family: Family, draws: Float[Array, "draw coordinate"], metric: Metric, data: Data
+def gradient_error(
+    target: Target, draws: Float[Array, "draw coordinate"], metric: Metric, data: Data
 ) -> Scalar:
-    """Its typical length in round coordinates, beside the careful force."""
+    """Its typical length in whitened coordinates, beside the careful gradient."""
 
     def error(draw: Position) -> Position:
-        return metric.pull_back(family.force(draw, data) - family.careful.force(draw, data))
+        return metric.pull_back(
+            target.approximate_gradient(draw, data)
+            - target.careful.approximate_gradient(draw, data)
+        )
 
     return jnp.median(jnp.linalg.norm(each(error, draws), axis=1))
 
 
-def _mend_force(engine: Engine, explorers: Sequence[Explorer], metric: Held) -> Work[bool]:
-    """No step size makes up for a wrong force. If it is wrong, go over to the careful one."""
-    if engine.family == engine.family.careful:
+def _mend_gradient(engine: Engine, explorers: Sequence[Explorer], metric: Held) -> Work[bool]:
+    """No step size makes up for a wrong gradient. If it is wrong, go over to the careful one."""
+    if engine.target == engine.target.careful:
         return False
-    error = yield from result_of(engine.call(force_error, history(explorers, _ERROR_DRAWS), metric))
-    if error > _MOST_FORCE_ERROR:
-        engine.family = engine.family.careful
-    return bool(error > _MOST_FORCE_ERROR)
+    error = yield from result_of(
+        engine.call(gradient_error, history(explorers, _ERROR_DRAWS), metric)
+    )
+    if error > _MOST_GRADIENT_ERROR:
+        engine.target = engine.target.careful
+    return bool(error > _MOST_GRADIENT_ERROR)
 
 
 def tune(
@@ -123,7 +130,9 @@ def tune(
             call = engine.advance(hmc.advance, chains, tuning, adapt=rate)
             ((chains, positions, statistics, step_sizes),) = yield [call]
             steps, step_size = tuning.steps, median(step_sizes)
-            if step_size < _SUSPECT_STEP_SIZE and (yield from _mend_force(engine, group, metric)):
+            if step_size < _SUSPECT_STEP_SIZE and (
+                yield from _mend_gradient(engine, group, metric)
+            ):
                 tuning = with_step_size(FIRST_STEP_SIZE)
                 continue
             tuning = with_step_size(step_size)
@@ -147,7 +156,7 @@ def _arrive(engine: Engine, group: Sequence[Explorer], jumps: Jumps | None) -> W
 
 
 def _moved(tuned: Sequence[Tuned]) -> list[Explorer]:
-    explorers = [explorer for own in tuned for explorer in own.explorers if _moving(explorer)]
+    explorers = [explorer for mode in tuned for explorer in mode.explorers if _moving(explorer)]
     if not explorers:
         raise FloatingPointError("No chain found a finite posterior density.")
     return explorers

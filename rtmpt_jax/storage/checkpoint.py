@@ -12,7 +12,7 @@ from typing import Any
 
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike, cache_folder, prepare_folder
-from rtmpt_jax.problem import Problem
+from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.run import Run
 from rtmpt_jax.storage import netcdf, sampler_state, version1, version2
@@ -28,8 +28,8 @@ class Checkpoint:
     """Without a path it lies in the user's cache, until the fit ends. That one is a convenience,
     so a fit goes on without it if it cannot be read or written."""
 
-    def __init__(self, path: PathLike | None, problem: Problem, settings: Settings) -> None:
-        self.problem, self.settings, self._temporary = problem, settings, path is None
+    def __init__(self, path: PathLike | None, bound: BoundModel, settings: Settings) -> None:
+        self.bound, self.settings, self._temporary = bound, settings, path is None
         if path is None:
             described = json.dumps([metadata.version("rtmpt-jax"), self._identity], sort_keys=True)
             name = hashlib.sha256(described.encode()).hexdigest()
@@ -41,34 +41,36 @@ class Checkpoint:
 
     @cached_property
     def _trials(self) -> str:
-        return self.problem.trials.table.drop(columns="row").to_csv() + "".join(
-            f"{name}: {order}" for name, order in self.problem.trials.declared.items()
+        return self.bound.trials.table.drop(columns="row").to_csv() + "".join(
+            f"{name}: {order}" for name, order in self.bound.trials.declared.items()
         )
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
         return {
-            "problem": self.problem.describe(),
+            "problem": self.bound.describe(),
             "settings": asdict(self.settings),
             "trials": hashlib.sha256(self._trials.encode()).hexdigest(),
         }
 
     def _differing(self, stored: dict[str, Any], version: int) -> str | None:
         """It is compared as this release understands it, which may have more settings."""
-        problem, ours = self.problem, self._identity
+        bound, ours = self.bound, self._identity
         if version == 1:
             identity = ours["problem"], ours["settings"], self._trials
-            same = stored["fingerprint"] in version1.checkpoint_fingerprints(*identity)
+            same = version1.knows(bound) and stored[
+                "fingerprint"
+            ] in version1.checkpoint_fingerprints(*identity)
             return None if same else "the model file's text, trials, priors or settings"
         if stored["trials"] != ours["trials"]:
             return "trials"
         if stored["problem"]["family"] != ours["problem"]["family"]:
             return "model"
         described = version2.description(stored["problem"]) if version == 2 else stored["problem"]
-        theirs = understood(problem.restore(described, problem.trials))
+        theirs = understood(bound.restore(described, bound.trials))
         keys = difference(
             plain_json(theirs | asdict(Settings(**stored["settings"]))),
-            plain_json(understood(problem) | ours["settings"]),
+            plain_json(understood(bound) | ours["settings"]),
         )
         return None if keys is None else " / ".join(keys)
 
@@ -94,8 +96,9 @@ class Checkpoint:
                     f"({differing}). Repeat that fit's command to finish it, or delete the file."
                 )
             if version == 1:
-                return version1.run(groups["run"], self.problem), about["log"]
-            run = sampler_state.decode(groups.get("sampler"))
+                run = version1.resumable(version1.run(groups["run"], self.bound), self.bound)
+            else:
+                run = sampler_state.decode(groups.get("sampler"))
             return None if run is None else (run, about["log"])
 
     def note(self, run: Run, log: Log) -> None:

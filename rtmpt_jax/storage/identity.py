@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from rtmpt_jax.problem import Problem
+from rtmpt_jax.models.bound import BoundModel
+from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.trees.model import Model
 
 
@@ -20,10 +21,11 @@ def _tree(model: Model) -> dict[str, Any]:
     return {"categories": categories, "restrictions": model.restricted}
 
 
-def understood(problem: Problem) -> dict[str, Any]:
-    """`Problem.describe`, with a tree as it was understood: its comments and layout may change."""
-    model = getattr(problem, "model", None)
-    return problem.describe() | ({"model": _tree(model)} if model else {})
+def understood(bound: BoundModel) -> dict[str, Any]:
+    """`BoundModel.describe`, with a tree as it was understood: comments and layout may change."""
+    return bound.describe() | (
+        {"model": _tree(bound.model)} if isinstance(bound, BoundTree) else {}
+    )
 
 
 def plain_json(value: Any) -> Any:

@@ -13,7 +13,7 @@ from rtmpt_jax.data.trials import Trials
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike, replacing
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class Contents(NamedTuple):

@@ -1,7 +1,7 @@
 """The migration from format version 1, and all that this release knows about that format.
 
-Version 1 kept draws as the sampler's positions. They are read through `Family.quantities`, so a
-change to a family's coordinates must extend `_position`. `tests/stored` shows if one did not.
+Version 1 kept draws as the sampler's positions. They are read through `Target.parameters`, so a
+change to the coordinates must extend `_position`. `tests/stored` shows if one did not.
 """
 
 import hashlib
@@ -16,9 +16,12 @@ import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
+from rtmpt_jax.data.columns import MS
 from rtmpt_jax.devices.programs import precision
-from rtmpt_jax.family import Position
-from rtmpt_jax.problem import Problem
+from rtmpt_jax.hierarchy.true_values import population_of
+from rtmpt_jax.models.bound import BoundModel
+from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.parameters.truth import Truth
 from rtmpt_jax.results.draws import Draws, draws_of_run
 from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.samplers.chain import Chain, Chunk, Statistics, Tuning
@@ -29,6 +32,8 @@ from rtmpt_jax.samplers.metric import Metric
 from rtmpt_jax.samplers.modes import Mode
 from rtmpt_jax.samplers.run import Run, in_chunks
 from rtmpt_jax.storage.sampler_state import nested
+from rtmpt_jax.target import Position
+from rtmpt_kernels.arrays import as_input
 
 _SHARED_PRIORS = {
     "item_scale_mean": 0.0,
@@ -79,7 +84,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 }
 """What a version-1 study assumed wherever its specification was silent; see `studies.defaults`."""
 
-_LOOSE_ENTRY = 0.25  # about how much smaller the entries of a large covariance are today
+_DIAGONAL_ENTRY = 0.25  # about how much smaller the entries of a large covariance are today
 _SETTINGS = "seed", "sampler", "ess", "r_hat", "max_iterations"
 _PROBLEM = {
     "rtmpt": ("family", "model", "formulas"),
@@ -96,8 +101,18 @@ def settings(values: Mapping[str, Any]) -> dict[str, Any]:
     return _only(values, _SETTINGS)
 
 
+def knows(bound: BoundModel) -> bool:
+    """Whether version 1 could have described all of this model."""
+    described = bound.describe()
+    if described["family"] not in _PROBLEM or set(bound.priors.stated) - set(
+        DEFAULTS[described["family"]]
+    ):
+        return False
+    return isinstance(bound, BoundTree) or not (described["formulas"] or described["timeouts"])
+
+
 def description(described: Mapping[str, Any], terse: bool) -> dict[str, Any]:
-    """`Problem.describe`, with only what version 1 knew.
+    """`BoundModel.describe`, with only what version 1 knew.
 
     It kept a setting by parameter as it was typed. A ``terse`` one leaves the default unsaid.
     """
@@ -126,34 +141,69 @@ def checkpoint_fingerprints(
     ]
 
 
-def _position(family: Any, old: Position) -> Position:
-    """Version 1 held the logs of a Bartlett factor's diagonal, and the values below it."""
-    parts = family.coordinates.split(old)
-    for layer in family.layers:
-        if layer.size:
-            covariance, entries = layer.covariance, parts[f"{layer.name}_entries"]
-            values = entries.at[: layer.size].set(jnp.exp(entries[: layer.size]))
-            parts[f"{layer.name}_entries"] = covariance.entries_of(covariance.triangle(values))
-    return family.coordinates.join(parts)
+def _position(bound: BoundModel, old: Position) -> Position:
+    """Version 1 held the logs of a Bartlett factor's diagonal, and the values below it.
+
+    A tree's coefficients that vary across people came first. A regression had the people's
+    covariance before the items'.
+    """
+    positions, structure = bound.target.positions, bound.target.structure
+    parts = positions.split(old)
+    if not isinstance(bound, BoundTree):
+        (people, *items), size = parts.layers, structure.people.covariance.entries
+        both = jnp.concatenate([*(layer.entries for layer in items), people.entries])
+        layers = (
+            people._replace(entries=both[:size]),
+            *(x._replace(entries=both[size:]) for x in items),
+        )
+        parts = parts._replace(layers=layers)
+    converted = []
+    for layer, coordinates in zip(structure.layers, parts.layers, strict=True):
+        values = coordinates.entries.at[: layer.size].set(
+            jnp.exp(coordinates.entries[: layer.size])
+        )
+        entries = layer.covariance.entries_of(layer.covariance.triangle(values))
+        converted.append(coordinates._replace(entries=entries))
+    mean = parts.mean[np.argsort(_coefficients(bound))]
+    return positions.join(parts._replace(mean=mean, layers=tuple(converted)))
+
+
+def _coefficients(bound: BoundModel) -> list[int]:
+    """Today's places, in version 1's order."""
+    structure = bound.target.structure
+    first = structure.means_of_people if isinstance(bound, BoundTree) else ()
+    return [*first, *(k for k in range(structure.coefficients) if k not in first)]
+
+
+def population(bound: BoundModel, truth: Truth | None) -> list[Any]:
+    """A study's truth, as the arrays that version 1 took its fingerprint of."""
+    if truth is None:
+        return []
+    mean, (people, *items), laws = population_of(truth, bound.predictors)
+    item_root = items[0] if items else np.empty((0, 0))
+    if not isinstance(bound, BoundTree):
+        return [mean[:, 0], people, item_root, *laws[0]]
+    motor = np.array([truth.motor_sd / MS, truth.variance_df, truth.max_motor_sd / MS])
+    roots = people, np.ones(len(people)), item_root, np.ones(len(item_root))
+    return [mean[np.array(_coefficients(bound))], *roots, *motor]
 
 
 def _metric(old: SimpleNamespace, convert: Callable[[Position], Position]) -> Metric:
     """The same shape about the same centre, in today's coordinates."""
-    size, loose = old.joint.shape[1], len(old.loose)
+    size = old.joint.shape[1]
     centre, slope = jax.linearize(convert, old.centre)
     columns = np.pad(old.joint[:size].T.astype(float), ((0, 0), (0, len(centre) - size)))
-    dense = np.array(jax.vmap(slope)(columns))[:, :size].T
-    joint = np.concatenate([dense, old.joint[size:]]).astype(np.float32)
-    is_entry = np.array(centre != old.centre)[size : size + loose]
-    scales = np.where(is_entry, old.loose * _LOOSE_ENTRY, old.loose).astype(np.float32)
-    parts: Any = np.array(centre), joint, scales, old.blocks, old.log_volume
-    return Metric(*parts)
+    square = np.array(jax.vmap(slope)(columns))[:, :size].T
+    dense = np.concatenate([square, old.joint[size:]]).astype(np.float32)
+    is_entry = np.array(centre != old.centre)[size : size + len(old.loose)]
+    diagonal = np.where(is_entry, old.loose * _DIAGONAL_ENTRY, old.loose).astype(np.float32)
+    return Metric._make(map(as_input, (centre, dense, diagonal, old.blocks, old.log_volume)))
 
 
 def _mode(
     old: SimpleNamespace, draws: list[SimpleNamespace], means: int, convert: Callable[..., Any]
 ) -> Mode:
-    unknown: Any = np.float64(-np.inf)
+    unknown = as_input(-np.inf)
     each = [Chain(convert(c.position), unknown, tuple(c.latent)) for c in old.chains]
     tuning, jumps = old.tuning, getattr(old.tuning, "jumps", None)
     if jumps is not None:
@@ -162,7 +212,12 @@ def _mode(
     chunks = [
         Chunk(
             np.array(convert(d.position.astype(float)), np.float32),
-            Statistics(d.position[..., :means], d.acceptance, d.divergences, d.steps),
+            Statistics(
+                as_input(convert(d.position.astype(float)))[..., :means],
+                d.acceptance,
+                d.divergences,
+                d.steps,
+            ),
         )
         for d in draws
     ]
@@ -179,13 +234,13 @@ def _mode(
     )
 
 
-def run(stored: xr.Dataset, problem: Problem) -> Run:
+def run(stored: xr.Dataset, bound: BoundModel) -> Run:
     """From the group ``run`` of a fit or a checkpoint."""
     old = nested(stored, lambda _, fields: SimpleNamespace(**fields))
-    means = problem.family.dimensions.means
-    convert = jax.jit(jnp.vectorize(partial(_position, problem.family), signature="(n)->(n)"))
+    means = bound.target.dimensions.means
+    convert = jax.jit(jnp.vectorize(partial(_position, bound), signature="(n)->(n)"))
     with precision(), jax.default_device(jax.devices("cpu")[0]):
-        modes = [_mode(*own, means, convert) for own in zip(old.modes, old.chunks, strict=True)]
+        modes = [_mode(*pair, means, convert) for pair in zip(old.modes, old.chunks, strict=True)]
         negligible = [
             (Evidence(float(mass.estimate), float(mass.error)), np.array(convert(centre)))
             for mass, centre in old.negligible
@@ -205,10 +260,16 @@ def run(stored: xr.Dataset, problem: Problem) -> Run:
     )
 
 
-def draws(groups: Mapping[str, xr.Dataset], problem: Problem, migrated: Run) -> Draws:
+def resumable(migrated: Run, bound: BoundModel) -> Run | None:
+    """None if its metric is dense in other coordinates than today's, as a large regression's is."""
+    is_alike = migrated.modes[0].tuning.metric.dense.shape[1] == bound.target.dimensions.dense
+    return migrated if is_alike else None
+
+
+def draws(groups: Mapping[str, xr.Dataset], bound: BoundModel, migrated: Run) -> Draws:
     """A fit's named parameters are worked out from its positions. Its posterior stays as stored."""
-    with evaluator_for(problem) as evaluator:
-        computed = draws_of_run(problem, evaluator, migrated)
+    with evaluator_for(bound) as evaluator:
+        computed = draws_of_run(bound, evaluator, migrated)
     several = len(computed.modes) > 1
     return computed._replace(
         modes=[

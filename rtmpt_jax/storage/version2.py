@@ -10,12 +10,11 @@ import xarray as xr
 from jaxtyping import Float
 
 from rtmpt_jax.storage import version1
-from rtmpt_jax.trees.restrictions import is_time
 
 
 def _signs(names: Iterable[str]) -> Float[np.ndarray, " name"]:
     """Of names such as ``g``, ``g+`` and ``g+: x``."""
-    return np.array([-1.0 if is_time(re.split(r"[\[:]", name)[0]) else 1.0 for name in names])
+    return np.array([-1.0 if re.match(r"[^\[:]*[+-]($|[\[:])", name) else 1.0 for name in names])
 
 
 def description(described: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from rtmpt_jax.api import fit
-from rtmpt_jax.hierarchy.truth import Truth
+from rtmpt_jax.parameters.truth import Truth
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.studies.simulation import simulate
 from rtmpt_jax.trees.model import Model
@@ -19,8 +19,8 @@ def demo(seed: int) -> tuple[Fit, pd.DataFrame]:
     sds = dict.fromkeys(_MEANS, 0.25) | dict.fromkeys(_MOTOR, 50.0)
     truth = Truth(means, sds, motor_sd=40, max_motor_sd=100)
     result = fit(model, simulate(model, truth, people=30, trials=50, seed=seed), seed=seed)
-    true = {model.canonical(name): float(value) for name, value in means.items()}
-    keys = result.problem.catalogue.rows("population")["key"]
+    true = {model.table.canonical(name): float(value) for name, value in means.items()}
+    keys = result.bound.estimands.rows("population")["key"]
     table = result.summary().drop(columns="group")
-    table.insert(2, "true", keys.map(model.canonical).map(true))
+    table.insert(2, "true", keys.map(model.table.canonical).map(true))
     return result, table.dropna(subset="true")

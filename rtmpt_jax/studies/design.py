@@ -14,23 +14,31 @@ from rtmpt_jax.data.tables import Source, read_table
 from rtmpt_jax.data.trials import ONE_GROUP
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike
-from rtmpt_jax.formulas.syntax import parse
-from rtmpt_jax.problem import Problem
-from rtmpt_jax.process.problem import ProcessProblem
-from rtmpt_jax.regression.problem import WeibullProblem
+from rtmpt_jax.models.bound import BoundModel, parsed
+from rtmpt_jax.models.regression import DEFAULT_DISTRIBUTION, BoundRegression, rate_first
+from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.parameters.settings import PriorChoice
 from rtmpt_jax.trees.model import Model, as_model
 
 Counts = int | Mapping[str, int]
 Plan: TypeAlias = Source
-OPTIONS = ("formulas", "contaminants", "deadline", "timeouts", "times")
-"""Those of `fit` that say what the model is."""
+OPTIONS = ("formulas", "contaminants", "deadline", "timeouts", "times", "distribution")
+"""Those of `fit` and `regress` that say what the model is."""
+Formulas = tuple[str, ...]
+"""Those of a regression."""
 
 
-def as_model_or_formula(given: Model | PathLike) -> Model | str:
+def as_model_or_formulas(given: Model | PathLike | Sequence[str]) -> Model | Formulas:
     """Text with a '~' that names no file is a regression's formula."""
     if isinstance(given, str) and "~" in given[1:] and not os.path.isfile(given):
-        return given
-    return as_model(given)
+        return (given,)
+    return as_model(given) if isinstance(given, Model | str | os.PathLike) else tuple(given)
+
+
+def time_column(formulas: Formulas, options: Mapping[str, Any]) -> str:
+    distribution = options.get("distribution", DEFAULT_DISTRIBUTION)
+    rate, *_ = rate_first(parsed(formulas, None), distribution)
+    return rate.target
 
 
 def _checked(counts: Mapping[str, Any], what: str, least: int) -> dict[str, int]:
@@ -40,7 +48,7 @@ def _checked(counts: Mapping[str, Any], what: str, least: int) -> dict[str, int]
     return {str(name): int(count) for name, count in counts.items()}
 
 
-def _one_person(model: Model | str, trials: Counts | None) -> pd.DataFrame:
+def _one_person(model: Model | Formulas, trials: Counts | None) -> pd.DataFrame:
     if trials is None:
         raise InputError("A design needs the numbers of trials, or a plan of them.")
     trees = model.trees if isinstance(model, Model) else ("",)
@@ -67,7 +75,7 @@ def _repeated(table: pd.DataFrame, people: int) -> pd.DataFrame:
 
 
 def design_table(
-    model: Model | str,
+    model: Model | Formulas,
     people: Counts | None,
     trials: Counts | None,
     plan: Plan | None,
@@ -95,26 +103,28 @@ def design_table(
     return everyone.merge(_repeated(table, len(group)), how="cross")
 
 
-def planned_problem(
-    model: Model | str, table: pd.DataFrame, options: Mapping[str, Any], priors: Any = None
-) -> Problem:
-    """The problem that any responses to this design would pose. A deadline is in ms."""
-    if isinstance(model, str):
-        if other := set(options) - {"contaminants"}:
-            raise InputError(f"A regression takes no option '{min(other)}'.")
-        rows = table.assign(**{parse(model).target: 1e6})
-        contaminants = bool(options.get("contaminants"))
-        return WeibullProblem.read(
-            model, rows, priors=priors, unit="ms", contaminants=contaminants, planned=True
+def planned_model(
+    model: Model | Formulas,
+    table: pd.DataFrame,
+    options: Mapping[str, Any],
+    priors: PriorChoice = None,
+) -> BoundModel:
+    """The model bound to any responses to this design. A deadline is in ms."""
+    is_tree, deadline = isinstance(model, Model), options.get("deadline")
+    if other := set(options) & ({"distribution"} if is_tree else {"formulas", "times"}):
+        raise InputError(
+            f"A {'tree model' if is_tree else 'regression'} takes no option '{min(other)}'."
         )
+    reading = {**options, "priors": priors, "unit": "ms", "planned": True}
+    if deadline is not None:
+        reading["timeouts"] = options.get("timeouts") or "recorded"
+    limit = cells.numbers(table[deadline]) if isinstance(deadline, str) else deadline
+    if not isinstance(model, Model):
+        rows = table.assign(**{time_column(model, options): 1e6 if limit is None else limit})
+        return BoundRegression.read(model, rows, **reading)
     if "tree" not in table and len(model.trees) > 1:
         raise InputError(f"The plan needs a column 'tree', with {listing(model.trees)}.")
     possible = {path.tree: path.category for path in model.possible_paths}
     tree = cells.text(table["tree"]) if "tree" in table else pd.Series(model.trees[0], table.index)
-    deadline = options.get("deadline")
-    rt = cells.numbers(table[deadline]) if isinstance(deadline, str) else deadline or 1000
-    rows = table.assign(tree=tree, category=tree.map(possible).fillna("?"), rt=rt)
-    recorded = {} if deadline is None else {"timeouts": options.get("timeouts") or "recorded"}
-    return ProcessProblem.read(
-        model, rows, priors=priors, unit="ms", planned=True, **{**options, **recorded}
-    )
+    rows = table.assign(tree=tree, category=tree.map(possible).fillna("?"))
+    return BoundTree.read(model, rows.assign(rt=1000 if limit is None else limit), **reading)

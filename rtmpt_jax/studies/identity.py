@@ -5,27 +5,28 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-import jax
 import numpy as np
 
-from rtmpt_jax.hierarchy.truth import Truth
-from rtmpt_jax.problem import Problem
+from rtmpt_jax.models.bound import BoundModel
+from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.parameters.settings import departures
+from rtmpt_jax.parameters.truth import Truth
 from rtmpt_jax.storage import version1
 from rtmpt_jax.storage.identity import plain_json, understood
-from rtmpt_jax.studies.defaults import Defaults, departures
+from rtmpt_jax.studies.defaults import Defaults
 from rtmpt_jax.studies.spec import Condition, Spec
 
 
-def _model(problem: Problem, defaults: Defaults) -> dict[str, Any]:
-    described = understood(problem)
-    if "model" in described:
-        model, options = {"model": described["model"]}, described["options"]
-        model["formulas"] = described["formulas"]
+def _model(bound: BoundModel, defaults: Defaults) -> dict[str, Any]:
+    described = understood(bound)
+    if isinstance(bound, BoundTree):
+        model = {name: described[name] for name in ("model", "formulas")}
+        options = described["options"]
     else:
-        model, options = (
-            {"formula": described["formula"]},
-            {"contaminants": described["contaminants"]},
-        )
+        model = {name: described[name] for name in ("formula", "formulas") if described[name]}
+        options = {name: described[name] for name in ("contaminants", "timeouts")}
+        if described["family"] != "weibull":
+            options["distribution"] = described["family"]
     return model | {
         "options": departures(options, defaults["options"]),
         "priors": departures(described["priors"], defaults[described["family"]]),
@@ -59,7 +60,7 @@ def _condition(condition: Condition, defaults: Defaults) -> dict[str, Any]:
         "deadline": condition.deadline,
         "truth": _truth(condition.truth, defaults),
         "fitted": [
-            {"name": name} | _model(own, defaults) for name, own in condition.fitted.items()
+            {"name": name} | _model(rival, defaults) for name, rival in condition.fitted.items()
         ],
         "contrast": followed.set_index("key")["weight"].to_dict() if "weight" in followed else None,
     }
@@ -80,21 +81,24 @@ def identity(spec: Spec) -> dict[str, Any]:
 def version1_fingerprints(spec: Spec) -> list[str]:
     """What a folder of format version 1 may have in place of an identity."""
 
-    def essence(problem: Problem, terse: bool) -> dict[str, Any]:
-        model = repr(getattr(problem, "model", None))
-        return version1.description(problem.describe(), terse) | {"model": model}
+    def essence(bound: BoundModel, terse: bool) -> dict[str, Any]:
+        model = repr(bound.model if isinstance(bound, BoundTree) else None)
+        return version1.description(bound.describe(), terse) | {"model": model}
 
     def condition(c: Condition, terse: bool) -> tuple[Any, ...]:
         return (
             c.labels,
             c.source.trials.table.to_csv(),
-            [essence(problem, terse) for problem in (c.source, *c.fitted.values())],
-            [(np.round(x, 9) + 0.0).tolist() for x in jax.tree.leaves(c.population)],
+            [essence(bound, terse) for bound in (c.source, *c.fitted.values())],
+            [(np.round(x, 9) + 0.0).tolist() for x in version1.population(c.source, c.truth)],
             c.followed.filter(["key", "weight"]).to_csv(),
         )
 
+    bounds = [bound for c in spec.conditions for bound in c.fitted.values()]
+    if not all(version1.knows(bound) for bound in bounds):
+        return []
     head = spec.kind, version1.settings(asdict(spec.settings)), spec.monitor, spec.models
     return [
-        version1.fingerprint(*head, [condition(own, terse) for own in spec.conditions])
+        version1.fingerprint(*head, [condition(each, terse) for each in spec.conditions])
         for terse in (True, False)
     ]

@@ -11,23 +11,27 @@ from rtmpt_jax.plots.canvas import panels, style
 from rtmpt_jax.studies import tables as study_tables
 from rtmpt_jax.studies.summaries import RANK_DRAWS
 from rtmpt_jax.studies.tables import Tables
+from rtmpt_jax.times.exponential import PROBABILITY, TIMES
+from rtmpt_jax.times.normal_motor import MOTOR_SD, MOTOR_TIME
+from rtmpt_jax.times.shifted import SHIFT
 
 Figures = Iterator[tuple[str, Figure]]
+_IN_MS = MOTOR_SD.name, f"sd_{MOTOR_TIME.name}", f"sd_{SHIFT.name}"
 
 
 def _names(table: pd.DataFrame) -> list[str]:
     several = "group" in table and table["group"].nunique() > 1
-    parts = table[["quantity", "name", *["group"] * several]]
+    parts = table[["quantity", "name", "group"] if several else ["quantity", "name"]]
     return [" ".join(row) for row in parts.to_numpy()]
 
 
 def _recovery(tables: Tables, fits: pd.DataFrame) -> Figures:
     means, sds = tables["recovery"], tables["recovery_sds"]
     parts = {
-        "Probabilities": means[means["quantity"] == "probability"],
-        "Process times (ms)": means[means["quantity"].str.startswith("time")],
+        "Probabilities": means[means["quantity"] == PROBABILITY.name],
+        "Process times (ms)": means[means["quantity"].isin([time.name for time in TIMES])],
         "Coefficients": means[means["quantity"].isin(["coefficient", "exponent"])],
-        "SDs on the link scales": sds[~sds["quantity"].str.contains("motor")],
+        "SDs on the link scales": sds[~sds["quantity"].isin(_IN_MS)],
         "Correlations": tables["recovery_correlations"].dropna(subset="true"),
     }
     parts = {title: part for title, part in parts.items() if len(part)} or {"Means": means}
@@ -40,7 +44,7 @@ def _recovery(tables: Tables, fits: pd.DataFrame) -> Figures:
         axis.set(
             title=title,
             xlabel="True",
-            ylabel="Posterior median" + " (mean, SD)" * (bars is not None),
+            ylabel="Posterior median" if bars is None else "Posterior median (mean, SD)",
         )
     yield "recovery", figure
 

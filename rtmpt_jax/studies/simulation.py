@@ -1,5 +1,6 @@
 """Simulate a table of trials."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,50 +11,52 @@ from rtmpt_jax.data.columns import MS
 from rtmpt_jax.devices.calls import once
 from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.family import Data, Family, Responses
 from rtmpt_jax.files import PathLike
-from rtmpt_jax.formulas.syntax import parse
-from rtmpt_jax.hierarchy.truth import Truth
-from rtmpt_jax.problem import Problem
-from rtmpt_jax.process.problem import ProcessProblem
-from rtmpt_jax.regression.problem import WeibullProblem
+from rtmpt_jax.formulas.groupings import groupings_of, item_column
+from rtmpt_jax.models.bound import BoundModel
+from rtmpt_jax.models.regression import BoundRegression
+from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.parameters.truth import Truth
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.engine import key_for
 from rtmpt_jax.studies import design
+from rtmpt_jax.target import Data, Responses, Target
 from rtmpt_jax.trees.model import Model
 
 
 def draw_data_set(
-    family: Family, key: PRNGKeyArray, population: Any, data: Data
+    target: Target, key: PRNGKeyArray, population: Any, data: Data
 ) -> tuple[Responses, dict[str, Array]]:
     """New people's responses and their true values, from a population or else from the prior."""
     person_key, trial_key = random.split(key)
-    quantities = family.draw(person_key, population, data)
-    return family.replicate(trial_key, quantities, data), family.report(quantities, data)
+    parameters = target.draw(person_key, population, data)
+    return target.replicate(trial_key, parameters, data), target.report(parameters, data)
 
 
-def _recipe(problem: Problem) -> tuple[Model | str, dict[str, Any], Any]:
-    """A fit's model, options and priors, for a table whose columns are named by their roles."""
-    if isinstance(problem, WeibullProblem):
-        return problem.formula.by_role("rt"), {"contaminants": problem.contaminants}, problem.priors
-    assert isinstance(problem, ProcessProblem)
-    options: dict[str, Any] = {"contaminants": problem.contaminants, "times": problem.times}
-    options["formulas"] = [formula.by_role(formula.target) for formula in problem.formulas]
-    if problem.timeouts:
-        limits = MS * problem.trials.table["deadline"].unique()
+def _recipe(bound: BoundModel) -> tuple[Model | design.Formulas, dict[str, Any]]:
+    """A fit's model and options, for a table whose columns are named by their roles."""
+    options: dict[str, Any] = {"contaminants": bound.contaminants}
+    if bound.timeouts:
+        limits = MS * bound.trials.table["deadline"].unique()
         deadline = float(limits[0]) if len(limits) == 1 else "deadline"
-        options |= {"deadline": deadline, "timeouts": problem.timeouts}
-    return problem.model, options, problem.priors
+        options |= {"deadline": deadline, "timeouts": bound.timeouts}
+    item = item_column(groupings_of(bound.formulas))
+    formulas = [formula.by_role(formula.target, item) for formula in bound.formulas]
+    if isinstance(bound, BoundTree):
+        return bound.model, options | {"times": bound.times, "formulas": formulas}
+    assert isinstance(bound, BoundRegression)
+    formulas[0] = bound.formulas[0].by_role("rt", item)
+    return tuple(formulas), options | {"distribution": bound.distribution}
 
 
 def _fullest_person(table: pd.DataFrame) -> pd.DataFrame:
-    own = table[table["person"] == table["person"].mode()[0]]
-    return own.drop(columns=["person", "group"], errors="ignore")
+    theirs = table[table["person"] == table["person"].mode()[0]]
+    return theirs.drop(columns=["person", "group"], errors="ignore")
 
 
 def simulate(
-    model: Model | PathLike | Fit,
+    model: Model | PathLike | Sequence[str] | Fit,
     truth: Truth | None = None,
     *,
     people: design.Counts | None = None,
@@ -65,38 +68,41 @@ def simulate(
     """Trials of new people, with ``rt`` in ms.
 
     Args:
-        model: A tree model, a regression's formula, or a `Fit`. A fit brings its estimates as the
-            truth, and its design.
+        model: A tree model, a regression's formula or a list of them, or a `Fit`. A fit brings its
+            estimates as the truth, and its design.
+        truth: The population.
         people: How many in each group, or a mapping by group.
         trials: How many each does of each tree, or a mapping by tree.
         plan: In place of ``trials``, a table with the tree, item and covariates of each trial, and
             optionally its ``repeats``. With a column ``person`` it is the whole design.
-        options: ``formulas``, ``contaminants``, ``deadline`` (in ms) and ``timeouts``, as in `fit`.
+        seed: The same seed gives the same trials.
+        options: ``formulas``, ``distribution``, ``contaminants``, ``deadline`` (in ms) and
+            ``timeouts``, as in `fit` and `regress`.
     """
     if unknown := set(options) - set(design.OPTIONS):
         raise InputError(f"simulate has no option '{min(unknown)}'.")
     priors = None
     if isinstance(model, Fit):
-        problem = model.problem
-        truth = truth or problem.truth(model.mode_posteriors[0])
-        chosen, own, priors = _recipe(problem)
-        options = own | options
+        bound = model.bound
+        truth = truth or bound.truth(model.mode_posteriors[0])
+        chosen, of_fit = _recipe(bound)
+        options, priors = of_fit | options, bound.priors.stated
         if plan is None and trials is None:
-            plan = problem.labelled(problem.responses)
+            plan = bound.labelled(bound.responses)
             if people is not None:
                 plan = _fullest_person(plan)
         elif people is None and plan is None and "group" in model.trials:
             people = model.trials.groupby("group")["person"].nunique().to_dict()
     else:
-        chosen = design.as_model_or_formula(model)
+        chosen = design.as_model_or_formulas(model)
     if truth is None:
         raise InputError("To simulate from a model, give the truth.")
     table = design.design_table(chosen, people, trials, plan, truth.groups)
-    problem = design.planned_problem(chosen, table, options, priors)
-    arguments = key_for(Settings(seed).seed), problem.population(truth), problem.design
+    bound = design.planned_model(chosen, table, options, priors)
+    arguments = key_for(Settings(seed).seed), bound.population(truth), bound.data
     with open_cores() as cpu:
-        responses, _ = once(cpu, draw_data_set, problem.family, *arguments)
-    simulated = problem.labelled(responses)
+        responses, _ = once(cpu, draw_data_set, bound.target, *arguments)
+    simulated = bound.labelled(responses)
     drawn = [name for name in ("tree", "category", "rt") if name in simulated]
-    names = {"rt": parse(chosen).target} if isinstance(chosen, str) else {}
+    names = {} if isinstance(chosen, Model) else {"rt": design.time_column(chosen, options)}
     return table.assign(**{names.get(name, name): simulated[name].to_numpy() for name in drawn})

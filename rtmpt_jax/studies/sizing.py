@@ -39,9 +39,9 @@ def sizes_for(spec: Spec, tasks: int, memory: int, batch: int | None) -> Sizes:
     """
     draws = min(MOST_DRAWS, 2 * first_check(spec.settings.ess))
     per_data_set = max(
-        resident_bytes(problem.family, draws) + _BYTES_PER_TRIAL * len(problem.order)
+        resident_bytes(bound.target, draws) + _BYTES_PER_TRIAL * len(bound.order)
         for condition in spec.conditions
-        for problem in condition.fitted.values()
+        for bound in condition.fitted.values()
     )
     room = max(1, int(_POOL_SHARE * memory / per_data_set))
     width = batch or min(_WIDEST, 1 << max(0, (room // 2).bit_length() - 1))

@@ -13,14 +13,15 @@ from rtmpt_jax.analysis.contrasts import contrast_rows
 from rtmpt_jax.api import load
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, read_text
-from rtmpt_jax.hierarchy.truth import Truth
-from rtmpt_jax.problem import Problem
-from rtmpt_jax.process.priors import Priors
-from rtmpt_jax.regression.priors import WeibullPriors
+from rtmpt_jax.hierarchy.population import Population
+from rtmpt_jax.models import regression, tree
+from rtmpt_jax.models.bound import BoundModel
+from rtmpt_jax.parameters.settings import PriorSettings
+from rtmpt_jax.parameters.truth import Truth
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.studies.defaults import Defaults, completed
-from rtmpt_jax.studies.design import OPTIONS, design_table, planned_problem
+from rtmpt_jax.studies.design import OPTIONS, Formulas, design_table, planned_model
 from rtmpt_jax.trees.builtin import BUILTIN
 from rtmpt_jax.trees.model import MAX_BYTES, Model, as_model
 
@@ -36,9 +37,9 @@ _KEYS = {
 
 
 class Rival(NamedTuple):
-    model: Model | str
+    model: Model | Formulas
     options: dict[str, Any]
-    priors: Any
+    priors: PriorSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +52,12 @@ class Condition:
     """That of the ``fitted`` models and that of the ``simulation``: in ms, a column, or None."""
     truth: Truth | None
     """None stands for the prior."""
-    source: Problem
-    population: Any
-    """The truth, as `Family.draw` takes it."""
-    fitted: dict[str, Problem]
+    source: BoundModel
+    population: Population | None
+    """The truth, as `Target.draw` takes it."""
+    fitted: dict[str, BoundModel]
     followed: pd.DataFrame
-    """The catalogue's rows that are compared with the truth; for power, with their weights."""
+    """The rows of the estimands that are compared with the truth; for power, with their weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,22 +84,30 @@ def _table(given: Any, where: str, allowed: Collection[str], required: Collectio
     return given
 
 
-def _rival(own: Any, shared: Mapping[str, Any], folder: Path, defaults: Defaults) -> Rival:
-    own = _table(own, "A model", _OF_A_MODEL) if isinstance(own, Mapping) else {"model": own}
-    given = {**shared, **own}
+def _rival(rival: Any, shared: Mapping[str, Any], folder: Path, defaults: Defaults) -> Rival:
+    rival = (
+        _table(rival, "A model", _OF_A_MODEL) if isinstance(rival, Mapping) else {"model": rival}
+    )
+    given = {**shared, **rival}
     options = {name: given[name] for name in OPTIONS if name in given}
     if ("model" in given) == ("formula" in given):
         raise InputError("A study needs a tree 'model' or a regression's 'formula'.")
     if "formula" in given:
         options = {"contaminants": defaults["options"]["contaminants"]} | options
-        own_priors = WeibullPriors.of(shared.get("priors"), defaults["weibull"])
-        return Rival(str(given["formula"]), options, own_priors)
+        name, formula = (
+            options.get("distribution", regression.DEFAULT_DISTRIBUTION),
+            given["formula"],
+        )
+        priors = PriorSettings.of(
+            regression.settings_for(name), shared.get("priors"), defaults[name]
+        )
+        return Rival((formula,) if isinstance(formula, str) else tuple(formula), options, priors)
     known = isinstance(given["model"], Model) or given["model"] in BUILTIN
     model = as_model(given["model"] if known else folder / given["model"])
-    for stated in (shared.get("restrictions", []), own.get("restrictions", [])):
+    for stated in (shared.get("restrictions", []), rival.get("restrictions", [])):
         is_file = isinstance(stated, str) and "=" not in stated
         model = model.restrict(folder / stated if is_file else stated)
-    priors = Priors.of(shared.get("priors"), defaults["rtmpt"])
+    priors = PriorSettings.of(tree.SETTINGS, shared.get("priors"), defaults[tree.FAMILY])
     return Rival(model, defaults["options"] | options, priors)
 
 
@@ -109,7 +118,7 @@ def _truth(given: Any, folder: Path, defaults: Defaults) -> Truth | None:
     if isinstance(given, str | Path):
         given = load(folder / given)
     if isinstance(given, Fit):
-        return given.problem.truth(given.mode_posteriors[0])
+        return given.bound.truth(given.mode_posteriors[0])
     if isinstance(given, Truth):
         return given
     if isinstance(given, Mapping) and given.get("correlations"):
@@ -143,20 +152,18 @@ def _conditions(
     ):
         truth = _truth(truths[name] if each_its_own else truths, folder, defaults)
         table = design_table(model, people, trials, plan, truth.groups if truth else ())
-        fitted = {
-            k: planned_problem(r.model, table, r.options, r.priors) for k, r in rivals.items()
-        }
+        fitted = {k: planned_model(r.model, table, r.options, r.priors) for k, r in rivals.items()}
         source = fitted[name]
         if deadline:
-            source = planned_problem(
+            source = planned_model(
                 model, table, options | deadline | {"timeouts": "unrecorded"}, priors
             )
         labels: dict[str, Any] = {"generating": name} if kind == "mimicry" else {}
-        followed = source.catalogue.rows("population", "correlation")
+        followed = source.estimands.rows("population", "correlation")
         if kind == "power":
             count = table["person"].nunique()
             labels = {"people": count, "trials": round(len(table) / count)}
-            followed = contrast_rows(source.catalogue, given.get("contrast", {}))
+            followed = contrast_rows(source.estimands, given.get("contrast", {}))
         deadlines = {"fitted": options.get("deadline"), "simulation": deadline.get("deadline")}
         population = source.population(truth)
         conditions.append(
@@ -186,7 +193,7 @@ def _resolve(
     kind = given["kind"]
     if kind not in _KEYS:
         raise InputError(f"The kind of study must be one of {listing(_KEYS)}, not '{kind}'.")
-    _table(given, f"A {kind} study", _KEYS[kind], ["models"] * (kind == "mimicry"))
+    _table(given, f"A {kind} study", _KEYS[kind], ["models"] if kind == "mimicry" else [])
     rivals = {
         k: _rival(v, given, folder, defaults) for k, v in given.get("models", {"model": {}}).items()
     }
@@ -202,8 +209,8 @@ def _resolve(
         raise InputError(f"monitor must be 'means' or 'population', not '{monitor}'.")
     settings = Settings(**{name: stated[name] for name in _SETTINGS})
     conditions = _conditions(given, rivals, folder, defaults)
-    for problem in conditions[0].fitted.values():
-        problem.sampler(settings.sampler)  # one that cannot fit the model fails now
+    for bound in conditions[0].fitted.values():
+        bound.sampler(settings.sampler)  # one that cannot fit the model fails now
     return Spec(kind, count, settings, monitor, conditions, defaults)
 
 

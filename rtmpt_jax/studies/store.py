@@ -10,6 +10,7 @@ import pandas as pd
 
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike, prepare_folder, replacing, write_text
+from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.storage import version1, version2
 from rtmpt_jax.storage.identity import difference
 from rtmpt_jax.studies.dataset import Record
@@ -120,5 +121,5 @@ class Store:
             raise InputError(f"{file} is damaged. Delete it to run its data sets again.") from error
         if "format_version" in fits:
             return fits.drop(columns="format_version")
-        is_tree = hasattr(self._condition.source, "model")
+        is_tree = isinstance(self._condition.source, BoundTree)
         return version2.study_fits(fits, self._condition.followed, is_tree, RANK_DRAWS)

@@ -11,9 +11,9 @@ from rtmpt_jax.analysis.criteria import (
     shares,
     summarise_points,
 )
-from rtmpt_jax.catalogue import Selection
-from rtmpt_jax.family import Data, Family
+from rtmpt_jax.estimands import Selection
 from rtmpt_jax.samplers.convergence import selected
+from rtmpt_jax.target import Data, Target
 from rtmpt_kernels.fusion import each
 
 RANK_DRAWS = 99
@@ -29,7 +29,7 @@ def _hdi(ordered: Float[Array, "quantity draw"], share: float) -> Float[Array, "
 
 
 def against_truth(
-    static: tuple[Family, Selection],
+    static: tuple[Target, Selection],
     draws: Float[Array, "draw coordinate"],
     truth: dict[str, Array],
     contrast: Float[Array, " quantity"] | None,
@@ -60,15 +60,15 @@ def against_truth(
 
 
 def criteria(
-    family: Family,
+    target: Target,
     draws: Float[Array, "draw coordinate"],
     weights: Float[Array, "mode draw"],
     data: Data,
 ) -> dict[str, Array]:
     """DIC and PSIS-LOO, and whether each passes its diagnostic."""
-    drawn = each(lambda position: family.quantities(position.astype(float), data), draws)
-    pointwise = jax.lax.map(lambda one: family.pointwise(one, data).log_likelihood, drawn)
-    points = shares(summarise_points(None, pointwise), plugged_in(family, drawn, weights, data))
+    drawn = each(lambda position: target.parameters(position.astype(float), data), draws)
+    pointwise = jax.lax.map(lambda one: target.pointwise(one, data).log_likelihood, drawn)
+    points = shares(summarise_points(None, pointwise), plugged_in(target, drawn, weights, data))
     return {
         **{name: points[name].sum() for name in ("dic", "loo")},
         **{f"{name}_reliable": is_reliable(name, points) for name in ("dic", "loo")},

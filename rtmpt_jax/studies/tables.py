@@ -5,7 +5,6 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy.stats import binom
 
-from rtmpt_jax.catalogue import is_spread
 from rtmpt_jax.studies.spec import Spec
 from rtmpt_jax.studies.summaries import RANK_DRAWS
 
@@ -32,7 +31,7 @@ def _covered(fits: pd.DataFrame, percent: int) -> Float[np.ndarray, "dataset qua
 def _labels(spec: Spec) -> pd.DataFrame:
     """The ``table`` column is "means", "sds" or "correlations"."""
     rows = spec.conditions[0].followed
-    spread = is_spread(rows["quantity"])
+    spread = rows["quantity"].isin(spec.conditions[0].source.estimands.sds)
     table = np.select([rows["level"] == "correlation", spread], ["correlations", "sds"], "means")
     return rows[["quantity", "name", "group"]].assign(table=table)
 
@@ -107,11 +106,11 @@ def mimicry(spec: Spec, fits: pd.DataFrame) -> Tables:
     A data set counts for a criterion only if that passes its diagnostic for every model.
     """
     rows = []
-    for index, own in fits.groupby("condition"):
+    for index, of_condition in fits.groupby("condition"):
         generating = spec.conditions[index].labels["generating"]
         for criterion in ("dic", "loo"):
             scores = (
-                own[own[f"{criterion}_reliable"].astype(bool)]
+                of_condition[of_condition[f"{criterion}_reliable"].astype(bool)]
                 .pivot_table(criterion, "dataset", "fitted")
                 .reindex(columns=list(spec.models))
                 .dropna()
@@ -121,7 +120,7 @@ def mimicry(spec: Spec, fits: pd.DataFrame) -> Tables:
                 rows.append(
                     {"generating": generating, "criterion": criterion, "fitted": fitted}
                     | {"wins": won.sum(), "datasets": len(won)}
-                    | {"unranked": own["dataset"].nunique() - len(won)}
+                    | {"unranked": of_condition["dataset"].nunique() - len(won)}
                     | _mean("percent", 100.0 * won)
                     | _mean("behind", (scores[fitted] - scores[generating]).to_numpy(float))
                 )
@@ -131,17 +130,17 @@ def mimicry(spec: Spec, fits: pd.DataFrame) -> Tables:
 def power(spec: Spec, fits: pd.DataFrame) -> Tables:
     """Power is the percentage of 95% HDIs that leave out zero; width is theirs."""
     rows = []
-    for index, own in fits.groupby("condition"):
-        low, high = column(own, "low_95"), column(own, "high_95")
+    for index, of_condition in fits.groupby("condition"):
+        low, high = column(of_condition, "low_95"), column(of_condition, "high_95")
         figures = {
-            "true": column(own, "true").mean(0),
-            **_mean("estimate", column(own, "median")),
+            "true": column(of_condition, "true").mean(0),
+            **_mean("estimate", column(of_condition, "median")),
             **_mean("power", 100.0 * ((low > 0) | (high < 0))),
             **_mean("width", high - low),
-            **_mean("cover_95", _covered(own, 95)),
+            **_mean("cover_95", _covered(of_condition, 95)),
         }
         scalars = {name: value[0] for name, value in figures.items()}
-        rows.append(spec.conditions[index].labels | scalars | {"datasets": len(own)})
+        rows.append(spec.conditions[index].labels | scalars | {"datasets": len(of_condition)})
     return {"power": pd.DataFrame(rows)}
 
 

@@ -17,8 +17,8 @@ def _by_key(title: str, *paths: str) -> str:
     ]
     for kind, outcomes in (("congruent", paths[:2]), ("incongruent", paths[2:])):
         for correct, wrong in (_KEYS, _KEYS[::-1]):
-            for key, own in zip((correct, wrong), outcomes, strict=True):
-                lines += [f"{kind}_{correct} ; {key} ; {own}"]
+            for key, written in zip((correct, wrong), outcomes, strict=True):
+                lines += [f"{kind}_{correct} ; {key} ; {written}"]
                 lines += [f"resp: {kind}_{correct} ; {key} ; {key}"]
     return "\n".join(lines) + "\n"
 

@@ -166,19 +166,19 @@ def _check_sums(paths: list[Path]) -> None:
     by_tree: dict[str, list[Path]] = {}
     for path in paths:
         by_tree.setdefault(path.tree, []).append(path)
-    for tree, own in by_tree.items():
-        names = dict.fromkeys(edge.process for path in own for edge in path.edges)
+    for tree, members in by_tree.items():
+        names = dict.fromkeys(edge.process for path in members for edge in path.edges)
         for _ in range(3):
             p = {name: generator.uniform(0.2, 0.8) for name in names}
             total = sum(
                 path.constant
                 * math.prod(p[name] if plus else 1 - p[name] for name, plus in path.edges)
-                for path in own
+                for path in members
             )
             if not abs(total - 1) < 1e-9:
                 raise InputError(
-                    f"The paths of tree '{tree}' (line {own[0].line} to line {own[-1].line}) do "
-                    f"not sum to 1: they give {total:.6g} at "
+                    f"The paths of tree '{tree}' (line {members[0].line} to line "
+                    f"{members[-1].line}) do not sum to 1: they give {total:.6g} at "
                     f"{listing(f'{name} = {value:.2f}' for name, value in p.items())}. Look for a "
                     "path that is missing, doubled or mistyped, and write thirds as 1/3."
                 )

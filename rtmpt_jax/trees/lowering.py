@@ -11,19 +11,19 @@ from scipy.special import ndtr
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.trees.formats import Category
 from rtmpt_jax.trees.model import Model
-from rtmpt_kernels.layout import Layout, make_layout, padded
+from rtmpt_kernels.layout import PAD, Layout, make_layout, padded
 
 MAX_TIMED_EDGES = 12
 
 
 class Copy(NamedTuple):
-    """A tree with a slot for each of the model's parameters, as if it had been copied by hand.
+    """A tree with a row of link values for each of the model's parameters, as if copied by hand.
 
-    Slots are numbered in the order of their parameters. Copies that share a slot share its value.
+    Rows are numbered in the order of their parameters. Copies that share a row share its value.
     """
 
     tree: int
-    slots: tuple[int, ...]
+    rows: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +44,18 @@ class Lowered:
     copy_categories: Int[np.ndarray, "member copy"]
     first_time: int
     first_motor: int
-    """The slots at which the times and the motor times begin."""
+    """The rows at which the times and the motor times begin,"""
+    rows: int
+    """and how many there are."""
+
+    @property
+    def choices(self) -> Int[np.ndarray, " copy"]:
+        """How many categories each copy has."""
+        return (self.copy_categories != PAD).sum(0)
 
 
 def plain_copies(model: Model) -> tuple[Copy, ...]:
-    """One copy of each tree, with one slot for each parameter."""
+    """One copy of each tree, with one row for each parameter."""
     return tuple(Copy(t, tuple(range(len(model.parameters)))) for t in range(len(model.trees)))
 
 
@@ -56,7 +63,7 @@ def plain_copies(model: Model) -> tuple[Copy, ...]:
 def lower(model: Model, copies: tuple[Copy, ...]) -> Lowered:
     index = {name: place for place, name in enumerate(model.parameters)}
     first_time, first_motor = (
-        min(copy.slots[parameter] for copy in copies)
+        min(copy.rows[parameter] for copy in copies)
         for parameter in (len(model.free_probabilities), -len(model.responses))
     )
     categories = [
@@ -67,10 +74,10 @@ def lower(model: Model, copies: tuple[Copy, ...]) -> Lowered:
     ]
     place = {category: i for i, category in enumerate(categories)}
     path_times, processes, signs, constants, ends = [], [], [], [], []
-    for number, (tree, slots) in enumerate(copies):
+    for number, (tree, rows) in enumerate(copies):
         for path in (path for path in model.paths if path.tree == model.trees[tree]):
             timed = [model.meaning[edge.time] for edge in path.edges]
-            path_times.append([slots[index[t]] - first_time for t in timed if isinstance(t, str)])
+            path_times.append([rows[index[t]] - first_time for t in timed if isinstance(t, str)])
             if len(path_times[-1]) > MAX_TIMED_EDGES:
                 raise InputError(
                     f"A path on line {path.line} has more than the limit of {MAX_TIMED_EDGES} "
@@ -79,16 +86,16 @@ def lower(model: Model, copies: tuple[Copy, ...]) -> Lowered:
             constant, free = path.constant, []
             for process, plus in path.edges:
                 if isinstance(meant := model.meaning[process], str):
-                    free.append((slots[index[meant]], int(plus)))
+                    free.append((rows[index[meant]], int(plus)))
                 else:
                     constant *= meant if plus else 1 - meant
             constants.append(np.log(constant) if constant else -np.inf)
-            processes.append([slot for slot, _ in free])
+            processes.append([row for row, _ in free])
             signs.append([plus for _, plus in free])
             ends.append(place[number, Category(path.tree, path.category)])
     edge_process = padded(processes)
     category_copy = np.array([number for number, _ in categories])
-    motors = [copies[n].slots[index[f"motor[{model.response_of[c]}]"]] for n, c in categories]
+    motors = [copies[n].rows[index[model.motor_key(c)]] for n, c in categories]
     return Lowered(
         layout=make_layout(path_times, ends),
         edge_process=edge_process,
@@ -103,6 +110,7 @@ def lower(model: Model, copies: tuple[Copy, ...]) -> Lowered:
         ),
         first_time=first_time,
         first_motor=first_motor,
+        rows=1 + max(max(copy.rows) for copy in copies),
     )
 
 
@@ -128,5 +136,5 @@ def unidentified_by_counts(
     return [
         name
         for j, name in enumerate(model.free_probabilities)
-        if any(loose[copy.slots[j]] for copy in copies)
+        if any(loose[copy.rows[j]] for copy in copies)
     ]

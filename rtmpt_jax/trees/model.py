@@ -1,7 +1,6 @@
 """A tree model: its paths as written, its responses and its restrictions."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,12 +8,14 @@ from typing import Any
 
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, read_text
+from rtmpt_jax.parameters.table import Entry, ParameterTable
+from rtmpt_jax.times import exponential
+from rtmpt_jax.times.normal_motor import MOTOR_SD, MOTOR_TIME
 from rtmpt_jax.trees.builtin import BUILTIN
 from rtmpt_jax.trees.formats import Category, Parsed, Path, parse
-from rtmpt_jax.trees.restrictions import is_time, listed, resolve
+from rtmpt_jax.trees.restrictions import listed, restricted
 
 MAX_BYTES = 1_000_000
-SIGNS = {"probability": "", "time_minus": "-", "time_plus": "+"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,12 +34,20 @@ class Model:
 
     @classmethod
     def from_text(cls, text: str) -> "Model":
-        """Read EQN or MDL text."""
+        """Read a model.
+
+        Args:
+            text: Its equations, as in an EQN or MDL file.
+        """
         return cls(text.removeprefix("\ufeff"))
 
     @classmethod
     def from_file(cls, path: PathLike) -> "Model":
-        """Read an EQN or MDL file, whatever its ending."""
+        """Read a model.
+
+        Args:
+            path: An EQN or MDL file, whatever its ending.
+        """
         text = read_text(path, MAX_BYTES)
         try:
             return cls(text)
@@ -47,23 +56,30 @@ class Model:
 
     @classmethod
     def builtin(cls, name: str) -> "Model":
-        """A model that ships with the package, such as ``"detect_guess"``."""
+        """A model that ships with the package.
+
+        Args:
+            name: Such as ``"detect_guess"``.
+        """
         if name not in BUILTIN:
             raise InputError(f"There is no built-in model '{name}'. Try {listing(BUILTIN, 20)}.")
         return cls(BUILTIN[name])
 
     def restrict(self, *restrictions: PathLike | Iterable[PathLike]) -> "Model":
-        """This model with restrictions like ``"do = dn"``, ``"g = 0.5"`` or ``"g+ = g- = 0"``.
+        """This model with further restrictions.
 
-        Lists of them will do too, and a file or a text with one on each line.
+        Args:
+            restrictions: Like ``"do = dn"``, ``"g = 0.5"`` or ``"g+ = g- = 0"``. Lists of them will
+                do too, and a file or a text with one on each line.
         """
         return replace(self, restrictions=(*self.restrictions, *listed(restrictions)))
 
     def with_responses(self, responses: Mapping[Any, str] | str) -> "Model":
         """This model with other motor times.
 
-        Keys are category labels or (tree, category) pairs. One string gives all categories the
-        same motor time.
+        Args:
+            responses: Each category's response, by its label or as (tree, category). One string
+                gives all categories the same motor time.
         """
         given = {
             tuple(map(str, key)) if isinstance(key, tuple) else str(key): response
@@ -119,56 +135,57 @@ class Model:
 
     @cached_property
     def response_of(self) -> dict[Category, str]:
-        own = {Category(tree, name): response for tree, name, response in self.response_map}
-        return own or self._parsed.responses
+        assigned = {Category(tree, name): response for tree, name, response in self.response_map}
+        return assigned or self._parsed.responses
 
     @cached_property
     def responses(self) -> tuple[str, ...]:
         return tuple(sorted(set(self.response_of.values())))
 
     @cached_property
+    def table(self) -> ParameterTable:
+        """What the process times and the motor times declare, under the restrictions."""
+        of_processes = [
+            Entry.of(parameter, process)
+            for parameter in exponential.PARAMETERS
+            for process in self.processes
+        ]
+        motor = [Entry.of(MOTOR_TIME, response) for response in self.responses]
+        restrictions = [*self._parsed.restrictions, *self.restrictions]
+        return ParameterTable((*restricted(of_processes, restrictions), *motor, Entry.of(MOTOR_SD)))
+
+    @cached_property
     def meaning(self) -> dict[str, str | float]:
         """For each probability and time, its fixed value or the parameter that stands for it."""
-        names = [process + sign for sign in SIGNS.values() for process in self.processes]
-        return resolve(names, [*self._parsed.restrictions, *self.restrictions])
+        entries = self.table.entries
+        return {e.key: e.meaning for e in entries if e.parameter.belongs_to == "process"}
 
     @cached_property
     def free_probabilities(self) -> tuple[str, ...]:
-        return tuple(n for n, meant in self.meaning.items() if n == meant and not is_time(n))
-
-    @cached_property
-    def free_times(self) -> tuple[str, ...]:
-        return tuple(n for n, meant in self.meaning.items() if n == meant and is_time(n))
+        return self.table.keys(exponential.PROBABILITY)
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
         """The labels of what is estimated for each person: probabilities, times, motor times."""
-        motor = tuple(f"motor[{response}]" for response in self.responses)
-        return self.free_probabilities + self.free_times + motor
-
-    @cached_property
-    def quantities(self) -> tuple[str, ...]:
-        """What kind of value each of `parameters` is."""
-        times = ["time_plus" if name.endswith("+") else "time_minus" for name in self.free_times]
-        motor = ["motor_time"] * len(self.responses)
-        return (*["probability"] * len(self.free_probabilities), *times, *motor)
+        return self.table.keys(*exponential.PARAMETERS, MOTOR_TIME)
 
     @property
     def restricted(self) -> list[str]:
         """The restrictions as they were understood, those in the text included."""
         return [f"{name} = {meant}" for name, meant in self.meaning.items() if name != meant]
 
-    def canonical(self, key: str) -> str:
-        """A key such as ``do+[weak]`` or ``do: x``, under the name that stands for its equals."""
-        name = re.split(r"[\[:]", key)[0]
-        meant = self.meaning.get(name)
-        return meant + key[len(name) :] if isinstance(meant, str) else key
+    def motor_key(self, category: Category) -> str:
+        return MOTOR_TIME.key.format(self.response_of[category])
 
-    def parameters_in(self, tree: str) -> set[str]:
-        edges = [edge for path in self.paths if path.tree == tree for edge in path.edges]
-        meant = {self.meaning[name] for edge in edges for name in (edge.process, edge.time)}
-        motor = {f"motor[{self.response_of[c]}]" for c in self.categories if c.tree == tree}
-        return {name for name in meant if isinstance(name, str)} | motor
+    def trees_with(self, key: str) -> list[str]:
+        """Those whose trials depend on an estimated parameter."""
+        if key not in self.parameters:
+            return list(self.trees)
+        using = {c.tree for c in self.categories if self.motor_key(c) == key}
+        for path in self.paths:
+            if any(key in (self.meaning[e.process], self.meaning[e.time]) for e in path.edges):
+                using.add(path.tree)
+        return [tree for tree in self.trees if tree in using]
 
     def __repr__(self) -> str:
         lines = [f"RT-MPT model: {len(self.trees)} trees, {len(self.paths)} paths"]

@@ -1,5 +1,6 @@
 """Equalities and constants among probabilities (``g``) and times (``g+``, ``g-``)."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,13 +8,10 @@ from typing import Any
 
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import read_text
+from rtmpt_jax.parameters.table import Entry
 from rtmpt_jax.trees.expressions import NUMBER
 
 _MAX_BYTES = 1_000_000
-
-
-def is_time(name: str) -> bool:
-    return name.endswith(("+", "-"))
 
 
 def _constant(text: str) -> float | None:
@@ -21,21 +19,24 @@ def _constant(text: str) -> float | None:
     return float(match[1]) / float(match[2] or 1) if match else None
 
 
-def _check(terms: list[str | float], known: Sequence[str]) -> None:
-    names = [term for term in terms if isinstance(term, str)]
+def _check(terms: list[str | float], known: Mapping[str, Entry]) -> None:
+    keys = [term for term in terms if isinstance(term, str)]
     numbers = [term for term in terms if isinstance(term, float)]
-    if len(terms) < 2 or not names:
+    if len(terms) < 2 or not keys:
         raise InputError("write it like 'do = dn', 'g = 0.5' or 'g+ = 0', or name a file of such")
-    for name in names:
-        if name not in known:
-            processes = listing((other for other in known if not is_time(other)), 30)
-            raise InputError(f"there is no '{name}'; the processes are {processes}")
-    if len({is_time(name) for name in names}) > 1:
-        raise InputError("a probability cannot equal a time")
-    if is_time(names[0]) and any(numbers):
-        raise InputError("a time can only be fixed to 0")
-    if not is_time(names[0]) and not all(0 <= number <= 1 for number in numbers):
-        raise InputError("a fixed probability must lie between 0 and 1")
+    if unknown := [key for key in keys if key not in known]:
+        processes = listing(dict.fromkeys(entry.name for entry in known.values()), 30)
+        raise InputError(f"there is no '{unknown[0]}'; the processes are {processes}")
+    noun, *others = sorted({known[key].parameter.noun for key in keys})
+    if others:
+        raise InputError(f"a {noun} cannot equal a {others[0]}")
+    low, high = known[keys[0]].parameter.fixable or (math.nan, math.nan)
+    if not all(low <= number <= high for number in numbers):
+        raise InputError(
+            f"a {noun} can only be fixed to {low:g}"
+            if low == high
+            else f"a fixed {noun} must lie between {low:g} and {high:g}"
+        )
 
 
 def listed(given: Any) -> Iterator[str]:
@@ -52,20 +53,21 @@ def listed(given: Any) -> Iterator[str]:
         raise InputError(f"A restriction is text such as 'g = 0.5', not {given!r}.")
 
 
-def resolve(names: Sequence[str], restrictions: Sequence[str]) -> dict[str, str | float]:
-    """For each name, its fixed value or the first of the names that it equals."""
-    meaning: dict[str, str | float] = {name: name for name in names}
+def restricted(entries: Sequence[Entry], restrictions: Sequence[str]) -> list[Entry]:
+    """The entries, each meaning its fixed value or the first of those that it equals."""
+    known = {entry.key: entry for entry in entries}
+    meaning = {entry.key: entry.meaning for entry in entries}
     for restriction in restrictions:
         texts = "".join(restriction.split()).split("=")
         terms = [text if (value := _constant(text)) is None else value for text in texts]
         try:
-            _check(terms, names)
+            _check(terms, known)
             joined = {meaning[term] if isinstance(term, str) else term for term in terms}
             values = [term for term in joined if isinstance(term, float)]
             if len(values) > 1:
                 raise InputError("it would fix one parameter to two values")
         except InputError as error:
             raise InputError(f"Cannot apply the restriction '{restriction}': {error}.") from None
-        target = values[0] if values else next(name for name in names if name in joined)
-        meaning = {name: target if old in joined else old for name, old in meaning.items()}
-    return meaning
+        target = values[0] if values else next(key for key in known if key in joined)
+        meaning = {key: target if old in joined else old for key, old in meaning.items()}
+    return [entry._replace(meaning=meaning[entry.key]) for entry in entries]

@@ -94,9 +94,9 @@ def test_comparison_aligns_rows_and_refuses_other_trials(fit, trials, tmp_path):
 
 
 def test_the_same_trials_are_compared_under_other_labels(fit):
-    trials = replace(fit.problem.trials, rows=fit.problem.trials.rows.assign(tree="u"))
+    trials = replace(fit.bound.trials, rows=fit.bound.trials.rows.assign(tree="u"))
     model = rtmpt.Model.from_text("u ; yes ; d\nu ; no ; (1-d)")
-    renamed = replace(fit, problem=replace(fit.problem, model=model, trials=trials))
+    renamed = replace(fit, bound=replace(fit.bound, model=model, trials=trials))
     assert (rtmpt.compare(fit, renamed)["difference"].dropna() == 0).all()
 
 
@@ -124,15 +124,15 @@ def test_checks_pass_on_the_model_and_reject_misfit(fit, trials):
 
 def test_the_statistics_are_the_papers(fit):
     """With gamma distributions in place of the model's, against direct sums."""
-    problem, rng = fit.problem, np.random.default_rng(0)
-    category, rt = problem.responses
-    person = problem.design.plan.person
+    bound, rng = fit.bound, np.random.default_rng(0)
+    category, rt = bound.responses
+    person = bound.data.schedule.person
     law = stats.gamma(rng.uniform(8, 14, (2, 10, 1)), scale=0.05)
     expected = np.bincount(person) * np.array([[0.6], [0.4]])
     grid = Grid(rt, np.inf)
     curves = expected[..., None] * law.cdf(np.append(grid.times, np.inf))
-    ((x1, x2, x3),) = Discrepancies(problem, grid, np.ones((1, 10), bool))(
-        problem.responses, curves, np.ones(len(rt), bool)
+    ((x1, x2, x3),) = Discrepancies(bound, grid, np.ones((1, 10), bool))(
+        bound.responses, curves, np.ones(len(rt), bool)
     )
     table = pd.DataFrame({"c": category, "p": person, "rt": rt})
     means, model = (
@@ -162,14 +162,14 @@ def test_replicates_keep_the_design(fit, trials):
 
 
 def test_replicates_go_through_the_outlier_rule(fit):
-    ruled = replace(fit.problem, trials=replace(fit.problem.trials, outliers="tukey"))
-    whole, trimmed = (rtmpt.replicate(f, 20) for f in (fit, replace(fit, problem=ruled)))
+    ruled = replace(fit.bound, trials=replace(fit.bound.trials, outliers="tukey"))
+    whole, trimmed = (rtmpt.replicate(f, 20) for f in (fit, replace(fit, bound=ruled)))
     times = whole.groupby(["replicate", "person"])["rt"]
     low, high = (times.transform("quantile", share) for share in (0.25, 0.75))
     inside = whole["rt"].between(4 * low - 3 * high, 4 * high - 3 * low)
     assert not inside.all()
     pd.testing.assert_frame_equal(trimmed, whole[inside].reset_index(drop=True))
-    plain, table = (rtmpt.checks(f, draws=100) for f in (fit, replace(fit, problem=ruled)))
+    plain, table = (rtmpt.checks(f, draws=100) for f in (fit, replace(fit, bound=ruled)))
     assert table["observed"].equals(plain["observed"])
     assert not table["replicated"].equals(plain["replicated"])
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow
 import pytest
 
-from rtmpt_jax import InputError, Model
+from rtmpt_jax import InputError, Model, inspect
 from rtmpt_jax.data import delimited
-from rtmpt_jax.data.reading import read_times, read_trials
+from rtmpt_jax.data.reading import Wanted, read_times, read_trials
 
 MODEL = Model.builtin("detect_guess")
 RNG = np.random.default_rng(0)
@@ -25,7 +25,7 @@ CLEAN = pd.DataFrame(
 
 
 def read(source, **options):
-    return read_trials(MODEL, source, covariates=["lag"], **options)
+    return read_trials(MODEL, source, Wanted(["lag"]), **options)
 
 
 def assert_clean(trials):
@@ -143,9 +143,7 @@ def test_times_that_cannot_be_what_they_seem(rt, message):
     with pytest.raises(InputError, match=message):
         read(CLEAN.assign(rt=rt))
     with pytest.raises(InputError, match=message):
-        read_times(
-            CLEAN.assign(rt=rt), columns={}, unit=None, outliers=None, covariates=[], item=None
-        )
+        read_times(CLEAN.assign(rt=rt))
 
 
 def test_a_coarse_clock_makes_no_pile():
@@ -188,3 +186,53 @@ def test_too_many_rows_are_refused_before_a_table_is_made(tmp_path, monkeypatch)
     monkeypatch.setattr(pd, "DataFrame", None)
     with pytest.raises(InputError, match="limit of 79"):
         read(tmp_path / "t.csv")
+
+
+def test_files_that_differ_in_their_columns(tmp_path):
+    first, second = tmp_path / "first.csv", tmp_path / "second.csv"
+    CLEAN[:40].to_csv(first, index=False)
+    CLEAN[40:].rename(columns=str.upper).assign(note="x").to_csv(second, index=False)
+    assert_clean(read(tmp_path))
+    (tmp_path / "third.xls").touch()
+    assert "third.xls could not be read" in " ".join(read(tmp_path).notes)
+    CLEAN[40:].rename(columns={"rt": "latency"}).to_csv(second, index=False)
+    with pytest.raises(InputError, match="second has no column 'rt'"):
+        read(tmp_path, deadline=2000)
+    CLEAN.assign(file="all").to_csv(second, index=False)
+    with pytest.raises(InputError, match="repeats the rows"):
+        read([second, first])
+
+
+def test_columns_in_the_index(tmp_path):
+    indexed = CLEAN.set_index(["person", "tree"])
+    indexed.to_parquet(tmp_path / "t.parquet")
+    for source in (indexed, tmp_path / "t.parquet", CLEAN.set_index("person")):
+        assert_clean(read(source))
+
+
+def test_a_person_who_was_pasted_twice_is_named():
+    assert "twice" not in " ".join(read(CLEAN).notes)
+    assert "person 2 seem to be in the table twice" in " ".join(
+        read(pd.concat([CLEAN, CLEAN[20:40]])).notes
+    )
+
+
+def test_counts_by_condition_and_totals_are_not_taken_for_trials():
+    trials = CLEAN.drop(columns=["rt", "lag"]).assign(block=np.arange(80) // 4 % 2)
+    long = trials.value_counts().rename("n").reset_index()
+    with pytest.raises(InputError, match="count=n"):
+        read_trials(MODEL, long, with_times=False)
+    assert len(read_trials(MODEL, long, with_times=False, columns={"count": "n"}).table) == 80
+    assert (
+        len(read_trials(MODEL, trials.assign(word=range(80), freq=3), with_times=False).table) == 80
+    )
+    with pytest.raises(InputError, match="Row All holds the totals"):
+        read_trials(
+            MODEL, pd.crosstab(CLEAN["person"], CLEAN["category"], margins=True), with_times=False
+        )
+
+
+@pytest.mark.parametrize("placeholder", ["-", "new", "None"])
+def test_text_on_trials_that_do_not_use_a_covariate_leaves_it_numbers(placeholder):
+    table = CLEAN.assign(lag=["2", "16", placeholder, placeholder] * 20)
+    assert "Coefficients: do: Intercept, do: lag\n" in inspect(MODEL, table, formulas="do ~ lag")

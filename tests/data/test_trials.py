@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rtmpt_jax import InputError, Model
 from rtmpt_jax.data.categories import category_codes
-from rtmpt_jax.data.reading import read_trials
+from rtmpt_jax.data.reading import Wanted, read_trials
 
 MODEL = Model.builtin("detect_guess")
 CLEAN = pd.DataFrame(
@@ -138,11 +138,11 @@ def test_any_text_gives_trials_or_an_input_error(tmp_path_factory, parts):
 
 def test_covariates_are_numbers_or_levels():
     table = CLEAN.assign(x=["1,5", "NA", "", "\N{MINUS SIGN}2"], f=["a", "NA", "b", "1"])
-    read = read_trials(MODEL, table, covariates=["X", "f"]).table
+    read = read_trials(MODEL, table, Wanted(["X", "f"])).table
     np.testing.assert_array_equal(read["X"], [1.5, np.nan, np.nan, -2])
     assert read["f"].tolist() == ["a", "", "b", "1"]
     with pytest.raises(InputError, match=r"mostly numbers, but not in row 2 \('1o'\)"):
-        read_trials(MODEL, CLEAN.assign(x=["1", "2", "1o", "3"]), covariates=["x"])
+        read_trials(MODEL, CLEAN.assign(x=["1", "2", "1o", "3"]), Wanted(["x"]))
 
 
 @pytest.mark.parametrize(

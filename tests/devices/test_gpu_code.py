@@ -8,7 +8,6 @@ import pytest
 from rtmpt_jax.analysis.criteria import mode_weights
 from rtmpt_jax.devices.batches import vmapped
 from rtmpt_jax.devices.calls import Each
-from rtmpt_jax.process import gibbs
 from rtmpt_jax.samplers import disagreements, evidence, hmc
 from rtmpt_jax.samplers.chain import Tuning
 from rtmpt_jax.samplers.engine import key_for
@@ -19,7 +18,7 @@ from rtmpt_kernels.fusion import traced_for
 from rtmpt_kernels.lockstep import longest
 from tests.cases import AWKWARD, INFORMATIVE, LAW, SMALL, WORDS, planned
 
-pytestmark = pytest.mark.usefixtures("float64")
+pytestmark = pytest.mark.usefixtures("float64", "unoptimised")
 PROBLEMS = {
     "ties and repeats": planned(AWKWARD, priors=INFORMATIVE),
     "contaminants": planned(SMALL, priors=INFORMATIVE, contaminants=True),
@@ -27,23 +26,25 @@ PROBLEMS = {
 }
 
 
-def simulated(family, design, key):
-    return family.observe(design, family.replicate(key, family.draw(key, None, design), design))
+def simulated(target, design, key):
+    return target.observe(design, target.replicate(key, target.draw(key, None, design), design))
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
-def test_the_force_is_the_same_for_both_devices(name):
-    family, design = PROBLEMS[name].family, PROBLEMS[name].design
+def test_the_gradient_is_the_same_for_both_devices(name):
+    target, design = PROBLEMS[name].target, PROBLEMS[name].data
     rng = np.random.default_rng(0)
-    data = jax.jit(simulated, static_argnums=0)(family, design, key_for(1))
-    start = jax.jit(family.start)(key_for(2), data)
+    data = jax.jit(simulated, static_argnums=0)(target, design, key_for(1))
+    start = jax.jit(target.start)(key_for(2), data)
     positions = np.asarray(start) + 0.1 * rng.normal(size=(3, len(start)))
-    forces = {}
+    gradients = {}
     for platform in ("cpu", "gpu"):
         with traced_for(platform):
-            forces[platform] = jax.jit(jax.vmap(family.force, (0, None)))(positions, data)
-    assert np.isfinite(forces["cpu"]).all()
-    np.testing.assert_allclose(forces["gpu"], forces["cpu"], rtol=2e-3, atol=2e-3)
+            gradients[platform] = jax.jit(jax.vmap(target.approximate_gradient, (0, None)))(
+                positions, data
+            )
+    assert np.isfinite(gradients["cpu"]).all()
+    np.testing.assert_allclose(gradients["gpu"], gradients["cpu"], rtol=2e-3, atol=2e-3)
 
 
 def test_a_chain_does_not_notice_longer_trajectories_beside_it():
@@ -59,26 +60,29 @@ def test_a_chain_does_not_notice_longer_trajectories_beside_it():
 
 
 def test_every_step_lowers_for_cuda():
-    problem = planned(SMALL, priors=INFORMATIVE)
-    family = problem.family
-    crowd = disagreements.Crowd(*np.ones((2, family.dimensions.block)))
-    known = disagreements.as_jumps([], crowd, None, urgent=False)
-    region = evidence.Region.of(0, *np.ones((2, 1, family.dimensions.means)))
+    bound = planned(SMALL, priors=INFORMATIVE)
+    target = bound.target
+    working_prior = disagreements.WorkingPrior(*np.ones((2, target.dimensions.block)))
+    known = disagreements.as_jumps([], working_prior, None, urgent=False)
+    region = evidence.Region.of(0, *np.ones((2, 1, target.dimensions.means)))
 
     def steps(_, key, design):
-        data = simulated(family, design, key)
-        chain, draws, _, _ = climb(family, key, data)
-        tuning = Tuning(estimate_metric(family, draws, 50.0, 2, data)[0], 0.1, 10.0, known)
-        white, _ = evidence.log_ratios(family, draws, tuning.metric, data)
-        rough = disagreements.view(family, draws, data)
+        data = simulated(target, design, key)
+        chain, draws, _, _ = climb(target, key, data)
+        tuning = Tuning(estimate_metric(target, draws, 50.0, 2, data)[0], 0.1, 10.0, known)
+        whitened, _ = evidence.log_ratios(target, draws, tuning.metric, data)
+        rough = disagreements.approximation(target, draws, data)
         return (
-            evidence.anneal(family, key, white[0], True, 2, 0.9, region, tuning, data),
-            disagreements.refine(family, key, rough, draws[:1], crowd, data),
-            [one.advance(family, key, chain, tuning, 1, 0.0, data) for one in (gibbs, hmc)],
-            summaries.criteria(family, draws, mode_weights([len(draws)]), data),
+            evidence.anneal(target, key, whitened[0], True, 2, 0.9, region, tuning, data),
+            disagreements.refine(target, key, rough, draws[:1], working_prior, data),
+            [
+                bound.sampler(name)(target, key, chain, tuning, 1, 0.0, data)
+                for name in ("gibbs", "hmc")
+            ],
+            summaries.criteria(target, draws, mode_weights([len(draws)]), data),
         )
 
-    design = jax.tree.map(lambda x: jnp.asarray(x)[None], problem.design)
+    design = jax.tree.map(lambda x: jnp.asarray(x)[None], bound.data)
     with traced_for("gpu"):
         batch = jax.jit(vmapped, static_argnums=0)
         traced = batch.trace((steps, None, (Each, object)), key_for(1)[None, None], design)

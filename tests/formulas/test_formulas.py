@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from rtmpt_jax import InputError
 from rtmpt_jax.analysis.laws import law_formulas
 from rtmpt_jax.formulas.columns import require_few_columns
+from rtmpt_jax.formulas.groupings import groupings_of
 from rtmpt_jax.formulas.predictor import Predictor
 from rtmpt_jax.formulas.syntax import parse
 
@@ -26,7 +27,8 @@ ROWS = pd.DataFrame(
 
 
 def bound(text, rows=ROWS, people_first=False):
-    return Predictor(parse(text), rows, {}, people_first=people_first)
+    formula = parse(text)
+    return Predictor(formula, groupings_of([formula]), rows, {}, people_first=people_first)
 
 
 def test_columns_are_coded_as_in_r():
@@ -68,6 +70,44 @@ def test_terms_as_r_users_write_them(text, columns):
     np.testing.assert_allclose(bound(f"rt ~ {text}", rows).fixed.fitted[:, 1:].T, columns(rows))
 
 
+@pytest.mark.parametrize("coded", ["relevel(f, ref='weak')", 'relevel(f, "weak")'])
+def test_a_chosen_reference_level(coded):
+    predictor = bound(f"rt ~ {coded} + (1 + f | person)")
+    assert predictor.fixed.names == predictor.person.names == ["Intercept", "f[new]", "f[strong]"]
+    assert predictor.fixed.at(pd.DataFrame({"f": ["weak", "new"]})).tolist() == [
+        [1, 0, 0],
+        [1, 1, 0],
+    ]
+    assert bound("rt ~ relevel(factor(age), 60)").fixed.names[1] == "factor(age)[20]"
+
+
+@pytest.mark.parametrize("coded", ["C(f, sum)", "C(f, contr.sum)"])
+def test_sum_coding_gives_deviations_from_the_mean_of_the_levels(coded):
+    fixed, means = bound(f"rt ~ {coded}").fixed, {"new": 1.0, "strong": 5.0, "weak": 9.0}
+    assert fixed.names == ["Intercept", "f[S.new]", "f[S.strong]"]
+    np.testing.assert_allclose(
+        np.linalg.lstsq(fixed.fitted, ROWS["f"].map(means))[0], [5, -4, 0], atol=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    ("brackets", "names", "within"),
+    [
+        ("(1 | word)", ["item"], ()),
+        ("(1 | subj) + (1 | item) + (1 | list)", ["item", "list"], ()),
+        ("(1 | person:day)", ["person:day"], ()),
+        ("(1 | subject/day)", ["person:day"], ()),
+        ("(1 | lab/person)", ["lab"], ("lab",)),
+        ("(1 | lab) + (1 | person:lab)", ["lab"], ("lab",)),
+        ("(1 | land/lab/person/day)", ["land", "land:lab", "person:day"], ("land", "lab")),
+    ],
+)
+def test_grouping_factors_cross_and_nest_as_in_lme4(brackets, names, within):
+    formula = parse(f"rt ~ x + {brackets}")
+    assert [grouping.name for grouping in groupings_of([formula])] == ["person", *names]
+    assert formula.people_within == within
+
+
 def test_all_terms_count_toward_the_limit():
     rows = pd.DataFrame({name: np.arange(90).astype(str) for name in "abc"})
     require_few_columns(parse("rt ~ a"), rows)
@@ -91,6 +131,7 @@ def test_the_prior_does_not_depend_on_units_or_coding():
         covariance("do ~ f * x", ROWS.assign(x=ROWS["x"] * 60 + 1e7)), plain, atol=1e-6
     )
     np.testing.assert_allclose(covariance("do ~ 0 + f + x + f:x", ROWS), plain, atol=1e-9)
+    np.testing.assert_allclose(covariance("do ~ C(f, sum) * x", ROWS), plain, atol=1e-9)
     levels = covariance("do ~ f", ROWS)
     np.testing.assert_allclose(np.diag(levels)[:3] + levels[0, 0] - 2 * levels[0, :3], [0, 4, 4])
 
@@ -114,8 +155,12 @@ def test_cells_are_levels_few_values_or_quantiles():
         ("rt ~ 0 + x", r"write factor\(x\)"),
         ("rt ~ x^2", r"I\(x\^2\)"),
         ("rt ~ x + 1 | item", "brackets of its own"),
-        ("rt ~ (1 | item) + (1 | f)", "only one column"),
-        ("rt ~ (1 | person/item)", "one column"),
+        ("rt ~ (1 | item + f)", "after the bar comes a column"),
+        ("rt ~ (1 | person/)", "after the bar comes a column"),
+        ("rt ~ relevel(f, 'old')", "no level 'old'"),
+        ("rt ~ C(x, sum)", r"Write factor\(x\)"),
+        ("rt ~ C(f, helmert)", r"as C\(f, sum\)"),
+        ("rt ~ C(f, sum) + x:relevel(f, 'new')", "one coding"),
         ("rt ~ (x + f)**99999999", "too many"),
         ("rt ~ y", "no column 'y'"),
         ("x + f", "one '~'"),

@@ -3,18 +3,18 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from rtmpt_kernels import force, likelihood
+from rtmpt_kernels import approximate, likelihood
 from rtmpt_kernels.layout import Parameters, make_layout
 from rtmpt_kernels.packing import pack_tiles, quadrature_nodes
 from tests import reference
 
-pytestmark = pytest.mark.usefixtures("float64")
+pytestmark = pytest.mark.usefixtures("float64", "unoptimised")
 SHALLOW = [[0], [1, 2], [1, 3], []], [0, 0, 1, 1]
 REPEATS = [[0, 0, 0], [0, 1, 0, 1], [], [2, 3], [3, 3]], [0, 0, 0, 1, 1]
 UNITS = 4
 
 
-def problem(paths, categories, trials, ties):
+def bound(paths, categories, trials, ties):
     rng = np.random.default_rng(0)
     rate = np.exp(rng.normal(2, 0.8, (4, UNITS)))
     if ties:
@@ -30,7 +30,7 @@ def problem(paths, categories, trials, ties):
 
 @pytest.mark.parametrize("model", [SHALLOW, REPEATS])
 def test_each_trial_gets_the_sum_over_its_paths(model):
-    layout, p, cell, rt, tiles = problem(*model, trials=60, ties=True)
+    layout, p, cell, rt, tiles = bound(*model, trials=60, ties=True)
     values = jax.jit(likelihood.log_density, static_argnums=0)(layout, p, tiles)
     expected = [
         logsumexp(
@@ -53,7 +53,7 @@ def test_each_trial_gets_the_sum_over_its_paths(model):
 
 @pytest.mark.parametrize("model", [SHALLOW, REPEATS])
 def test_survival_is_what_the_cdf_leaves(model):
-    layout, p, cell, rt, tiles = problem(*model, trials=30, ties=True)
+    layout, p, cell, rt, tiles = bound(*model, trials=30, ties=True)
     values = jax.jit(likelihood.log_survival, static_argnums=0)(layout, p, tiles)
     expected = [
         sum(
@@ -77,11 +77,11 @@ def test_survival_is_what_the_cdf_leaves(model):
     ("model", "ties", "error"),
     [(SHALLOW, False, 1e-3), (REPEATS, False, 1e-3), (SHALLOW, True, 0.05)],
 )
-def test_force_is_near_the_gradient(model, ties, error):
-    layout, p, _, _, tiles = problem(*model, trials=60, ties=ties)
+def test_the_approximate_gradient_is_near_the_exact_one(model, ties, error):
+    layout, p, _, _, tiles = bound(*model, trials=60, ties=ties)
     nodes = jax.jit(quadrature_nodes, static_argnums=(1, 2))(tiles, 2 * UNITS, 12)
-    low = jax.tree.map(lambda x: x.astype(force.precision(layout)), p)
-    found = jax.jit(force.gradient, static_argnums=0)(layout, low, nodes)[0]
+    low = jax.tree.map(lambda x: x.astype(approximate.precision(layout)), p)
+    found = jax.jit(approximate.gradient, static_argnums=0)(layout, low, nodes)[0]
     exact = jax.jit(likelihood.log_density, static_argnums=0)
     for name, values in p._asdict().items():
         expected = np.zeros_like(values)
@@ -96,7 +96,7 @@ def test_force_is_near_the_gradient(model, ties, error):
 
 
 def test_nodes_stand_for_many_trials():
-    *_, cell, rt, tiles = problem(*SHALLOW, trials=2000, ties=False)
+    *_, cell, rt, tiles = bound(*SHALLOW, trials=2000, ties=False)
     nodes = quadrature_nodes(tiles, 2 * UNITS, 8)
     for function in (np.ones_like, np.log, np.square):
         sums = (nodes.weight * function(nodes.rt)).sum(0)

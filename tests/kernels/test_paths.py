@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import jax
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ from scipy import integrate, stats
 import rtmpt_jax as rtmpt
 from tests import reference
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
 FUNCTIONS = [
     (rtmpt.path_log_density, reference.log_density),
     (rtmpt.path_log_cdf, reference.log_cdf),
@@ -33,8 +36,8 @@ def as_arrays(cases):
 
 
 @pytest.fixture(scope="module")
-def table(shared):
-    table = pd.read_csv(shared / "reference/path_density.csv", dtype={"rates": str})
+def table():
+    table = pd.read_csv(Path(__file__).with_name("path_density.csv"), dtype={"rates": str})
     return table.assign(rates=[np.array(text.split(), float) for text in table["rates"].fillna("")])
 
 

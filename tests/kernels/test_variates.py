@@ -6,7 +6,7 @@ from scipy import special, stats
 from rtmpt_kernels import variates
 from rtmpt_kernels.mills import log_normal_cdfs, mills_ratio
 
-pytestmark = pytest.mark.usefixtures("float64")
+pytestmark = pytest.mark.usefixtures("float64", "unoptimised")
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-6), (np.float64, 2e-14)])

@@ -13,9 +13,11 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import rtmpt_jax as rtmpt
-from rtmpt_jax.catalogue import draws_of
 from rtmpt_jax.cli.main import app
 from rtmpt_jax.devices import choice
+from rtmpt_jax.estimands import draws_of
+from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.run import Runner
 from rtmpt_jax.storage import sampler_state
 from rtmpt_jax.storage.checkpoint import Checkpoint
@@ -30,6 +32,7 @@ def test_the_truth_is_recovered_under_the_users_labels(fit):
             draws = fit.idata.posterior[quantity].sel(process="d", group=group)
             true = SMALL_TRUTH.means[name]
             assert abs(draws.mean() - (true[group] if name == "d" else true)) < 3.5 * draws.std()
+            assert draws.std() < (0.18 if name == "d" else 0.4 * true)
     people = fit.summary("person").query("quantity == 'probability'").set_index("person")
     assert set(IDS) < set(people.index)
     assert people["median"].idxmax() == "7"
@@ -38,7 +41,7 @@ def test_the_truth_is_recovered_under_the_users_labels(fit):
 
 def test_gibbs_agrees_with_hmc(fit, trials):
     fits = fit, rtmpt.fit(SMALL, trials, sampler="gibbs", progress=False)
-    draws = [f.problem.catalogue.estimates(f.posterior, "population").draws for f in fits]
+    draws = [f.bound.estimands.estimates(f.posterior, "population").draws for f in fits]
     error = np.hypot(*(arviz_stats.mcse(d, method="mean") for d in draws))
     assert fits[1].converged
     assert (np.abs(draws[0].mean((0, 1)) - draws[1].mean((0, 1))) < 4 * error).all()
@@ -48,10 +51,10 @@ def test_gibbs_agrees_with_hmc(fit, trials):
 def test_junk_leaves_the_estimates_where_they_were(fit, trials, sampler):
     junk = trials[:3].assign(rt=[30_000, 5000, 60])
     dirty = rtmpt.fit(SMALL, pd.concat([trials, junk]), sampler=sampler, progress=False)
-    assert not fit.problem.contaminants
+    assert not fit.bound.contaminants
     assert dirty.converged
     assert (dirty.trial_stats["contaminant"][-3:] > 0.9).all()
-    rows = fit.problem.catalogue.rows("population")
+    rows = fit.bound.estimands.rows("population")
     clean, moved = (draws_of(f.posterior, rows) for f in (fit, dirty))
     assert (
         abs(np.median(moved, (0, 1)) - np.median(clean, (0, 1))) < 0.7 * clean.std((0, 1))
@@ -80,7 +83,7 @@ def test_a_saved_fit_is_whole_and_goes_on_as_the_original_would(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = rtmpt.load(tmp_path / "fit.nc")
     assert repr(loaded) == repr(fit)
-    assert (loaded.problem.model, loaded.problem.priors) == (SMALL, rtmpt.Priors())
+    assert (loaded.bound.model, loaded.bound.priors) == (SMALL, rtmpt.Priors())
     pd.testing.assert_frame_equal(loaded.trials, fit.trials)
     pd.testing.assert_frame_equal(loaded.summary("person"), fit.summary("person"))
     longer = loaded.extend(progress=False)
@@ -143,8 +146,8 @@ def test_an_interrupted_fit_resumes_to_the_same_draws(fit, trials, tmp_path, mon
         rtmpt.fit(SMALL.restrict("d+ = d-"), trials, **options)
     xr.testing.assert_equal(rtmpt.fit(SMALL, trials, **options).posterior, fit.posterior)
     saved_again = rtmpt.Model.from_text(f"# a comment\n{SMALL.text}\n")
-    problem = replace(fit.problem, model=saved_again)
-    assert Checkpoint(options["checkpoint"], problem, fit.settings).load()[0].met
+    bound = replace(fit.bound, model=saved_again)
+    assert Checkpoint(options["checkpoint"], bound, fit.settings).load()[0].met
     assert seen[:4] == [0, 50, 100, 100]
 
 
@@ -159,7 +162,7 @@ def test_by_default_an_interrupted_fit_resumes_and_then_leaves_nothing(trials, m
             rtmpt.fit(SMALL, trials, **options)
     monkeypatch.setattr(Runner, "begin", None)  # so the warm-up cannot be repeated
     resumed = rtmpt.fit(SMALL, trials, **options)
-    assert not Checkpoint(None, resumed.problem, resumed.settings).path.exists()
+    assert not Checkpoint(None, resumed.bound, resumed.settings).path.exists()
 
 
 def test_one_person_gets_their_own_estimates():
@@ -234,3 +237,15 @@ def test_counts_alone_agree_with_the_times_where_each_category_is_one_path(fit, 
     assert rtmpt.checks(counts, draws=100)["statistic"].unique().tolist() == ["X1"]
     with pytest.raises(rtmpt.InputError, match="cannot be compared"):
         rtmpt.compare(fit, counts)
+
+
+def test_a_gradient_that_is_too_rough_gives_way_to_the_careful_one(trials):
+    """Two nodes cannot stand for 40 trials."""
+    bound = BoundTree.read(SMALL, trials)
+    rough = replace(bound.likelihood, packing=bound.likelihood.packing._replace(nodes=2))
+    observation = replace(bound.target.observation, likelihood=rough)
+    vars(bound)["target"] = replace(bound.target, observation=observation)
+    fit = rtmpt.Fit.sampled(bound, Settings(ess=100, r_hat=1.05), progress=False)
+    assert fit.run.careful
+    assert fit.run.met
+    assert fit.idata["sample_stats"]["n_steps"].mean() < 40

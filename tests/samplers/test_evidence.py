@@ -20,7 +20,7 @@ class Neighbours:
         both = jnp.logaddexp(np.log(LIGHT) + logpdf(first), logpdf(first, HEAVY_AT))
         return both + logpdf(second)
 
-    def force(self, position, data):
+    def approximate_gradient(self, position, data):
         return jax.grad(self.log_density)(position, data).astype(position.dtype)
 
 

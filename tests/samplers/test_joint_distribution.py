@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtmpt_jax.family import Responses
-from rtmpt_jax.process import generation, gibbs, links
+from rtmpt_jax.likelihoods.tree.paths import draw_paths
+from rtmpt_jax.models import gibbs
 from rtmpt_jax.samplers import hmc, jumps
 from rtmpt_jax.samplers.chain import Chain, Tuning
 from rtmpt_jax.samplers.metric import Metric
+from rtmpt_jax.target import Responses
 from rtmpt_kernels.fusion import CPU_OPTIONS
 from rtmpt_kernels.latent import Latent
 from rtmpt_kernels.layout import PAD
@@ -34,44 +35,41 @@ DESIGN = {"people": {"a": 2, "b": 1}, "plan": PLAN, "priors": INFORMATIVE}
 FACTORS = planned(AWKWARD, **DESIGN, formulas=["g ~ f + (1 + f | person)", "g+ ~ x"])
 
 
-def from_prior(problem, key):
-    first, second = jax.random.split(key)
-    structure, data = problem.family.structure, jax.tree.map(jnp.asarray, problem.design)
-    population = generation.draw_population(structure, first, data.prior)
-    return generation.draw_persons(structure, second, population, data.plan)
+def from_prior(bound, key):
+    return bound.target.draw_state(key, None, jax.tree.map(jnp.asarray, bound.data))
 
 
-def statistics(problem, state):
-    mean, factor, xi, _ = state.population
-    effects = state.population.effects(problem.design.plan.groups)
+def statistics(state):
+    mean, ((factor, xi, effects), *others), laws = state
     sd = jnp.linalg.norm(factor, axis=1)
-    correlation = (factor @ factor.T / jnp.outer(sd, sd))[[0, 1, 2], [1, 2, 3]]
+    correlation = jnp.diag(factor @ factor.T / jnp.outer(sd, sd), 1)
+    correlation = correlation[: min(3, len(sd) - 3)]  # within the first block
     parts = [mean, mean[:, 0] ** 2, jnp.log(sd), xi, effects.mean(1), jnp.abs(effects).mean(1)]
-    parts += [correlation, correlation**2, jnp.log(jnp.diag(state.items.factor))]
-    parts += [jnp.tanh(state.items.values) ** 2, state.log_motor_sd, state.log_omega]
+    parts += [correlation, correlation**2]
+    for layer in others:
+        parts += [jnp.log(jnp.diag(layer.factor)), jnp.tanh(layer.values) ** 2]
+    parts += [values for law in laws for values in (law.person, law.population)]
     return jnp.concatenate([part.ravel() for part in parts])
 
 
 @cache
-def prior_statistics(problem):
+def prior_statistics(bound):
     keys = jax.random.split(jax.random.key(0), 20_000)
-    draw = jax.jit(
-        lambda keys: jax.lax.map(lambda k: statistics(problem, from_prior(problem, k)), keys)
-    )
+    draw = jax.jit(lambda keys: jax.lax.map(lambda k: statistics(from_prior(bound, k)), keys))
     return np.asarray(draw(keys))
 
 
 @cache
-def chains(problem, transition):
+def chains(bound, transition):
     """``error`` is added to the shape of each gamma variate of the Gibbs sweep."""
 
     def step(state, key):
-        state = transition(problem.family, key, state, jax.tree.map(jnp.asarray, problem.design))
-        return state, statistics(problem, state)
+        state = transition(bound, key, state, jax.tree.map(jnp.asarray, bound.data))
+        return state, statistics(state)
 
     def chain(key):
         start_key, key = jax.random.split(key)
-        return jax.lax.scan(step, from_prior(problem, start_key), jax.random.split(key, STEPS))[1]
+        return jax.lax.scan(step, from_prior(bound, start_key), jax.random.split(key, STEPS))[1]
 
     def run(keys, error):
         with patch.object(gibbs, "gamma", lambda key, shape: gamma(key, shape + error)):
@@ -80,49 +78,50 @@ def chains(problem, transition):
     return jax.jit(run, compiler_options=CPU_OPTIONS)
 
 
-def z_scores(problem, transition, moves=0.5, error=0.0):
+def z_scores(bound, transition, moves=0.5, error=0.0):
     draws = np.asarray(
-        chains(problem, transition)(jax.random.split(jax.random.key(1), CHAINS), error)
+        chains(bound, transition)(jax.random.split(jax.random.key(1), CHAINS), error)
     )
     assert (np.diff(draws[..., -2], axis=1) != 0).mean() > moves, "the sampler must move"
-    means, exact = draws.mean(1), prior_statistics(problem)
+    means, exact = draws.mean(1), prior_statistics(bound)
     return (means.mean(0) - exact.mean(0)) / np.sqrt(
         means.var(0) / CHAINS + exact.var(0) / len(exact)
     )
 
 
-def gibbs_transition(family, key, state, design):
-    structure, plan, (data_key, key) = family.structure, design.plan, jax.random.split(key)
-    parameters, logit = links.inputs(structure, state.quantities(), plan)
-    responses, latent = generation.draw_paths(
-        structure.lowered, data_key, parameters, plan.copy, plan.unit
+def gibbs_transition(bound, key, state, design):
+    target, (data_key, key) = bound.target, jax.random.split(key)
+    parameters, logit = target.inputs(state.values, design)
+    layout, schedule = design.layout, design.schedule
+    responses, latent = draw_paths(
+        bound.likelihood.lowered, data_key, parameters, layout.copy, layout.unit
     )
-    if structure.contaminants:  # every tree here has two categories
+    if bound.contaminants:  # every tree here has two categories
         mixture_key, choice_key, key = jax.random.split(key, 3)
-        stray, rt = design.prior.contaminant.draw(mixture_key, logit[plan.person])
+        stray, rt = schedule.contaminant.draw(mixture_key, logit[0, schedule.person])
         guess = responses.category // 2 * 2 + jax.random.bernoulli(choice_key, shape=rt.shape)
         responses = jax.tree.map(partial(jnp.where, stray), Responses(guess, rt), responses)
         latent = jax.tree.map(partial(jnp.where, stray), Latent(PAD, 0.0), latent)
-    data = family.observe(design, responses)
+    data = target.observe(design, responses)
 
     # The second sweep depends on latent data that the sampler made itself.
     def sweep(i, carry):
-        return gibbs.sweep(structure, jax.random.fold_in(key, i), *carry, data)
+        return bound.sampler("gibbs").sweep(target, jax.random.fold_in(key, i), *carry, data)
 
     return jax.lax.fori_loop(0, 2, sweep, (state, latent))[0]
 
 
-def hmc_transition(family, key, state, design):
-    data_key, length_key, key = jax.random.split(key, 3)
-    data = family.observe(design, family.replicate(data_key, state.quantities(), design))
-    sizes, position = family.dimensions, family.position(state, data)
-    joint = 0.3 * jnp.eye(sizes.size - sizes.loose, sizes.joint, dtype=jnp.float32)
+def hmc_transition(bound, key, state, design):
+    target, (data_key, length_key, key) = bound.target, jax.random.split(key, 3)
+    data = target.observe(design, target.replicate(data_key, state.values, design))
+    sizes, position = target.dimensions, target.position(state, data)
+    dense = 0.3 * jnp.eye(sizes.size - sizes.diagonal, sizes.dense, dtype=jnp.float32)
     blocks = jnp.tile(0.6 * jnp.eye(sizes.block, dtype=jnp.float32)[..., None], sizes.persons)
-    metric = Metric(position, joint, jnp.ones(sizes.loose, jnp.float32), blocks, 0.0)
-    chain = Chain(position, family.log_density(position, data))
+    metric = Metric(position, dense, jnp.ones(sizes.diagonal, jnp.float32), blocks, 0.0)
+    chain = Chain(position, target.log_density(position, data))
     iteration = jax.random.randint(length_key, (), 0, 50)
-    chain, _ = hmc.step(family, key, chain, Tuning(metric, 0.15, 13.0), iteration, data)
-    return family.state(chain.position, data)
+    chain, _ = hmc.step(target, key, chain, Tuning(metric, 0.15, 13.0), iteration, data)
+    return target.state(chain.position, data)
 
 
 @pytest.mark.parametrize("transition", [gibbs_transition, hmc_transition])
@@ -136,13 +135,13 @@ def test_a_wrong_conditional_is_caught():
 
 
 def test_jumps_keep_the_prior():
-    """Each person has two views, about one prior SD apart and of unlike widths."""
-    rng, family = np.random.default_rng(0), FACTORS.family
-    design = jax.tree.map(jnp.asarray, FACTORS.design)
+    """Each person has two approximations, about one prior SD apart and of unlike widths."""
+    rng, target = np.random.default_rng(0), FACTORS.target
+    design = jax.tree.map(jnp.asarray, FACTORS.data)
 
     @jax.jit
     def people(key):
-        return family.people(family.position(from_prior(FACTORS, key), design), design)
+        return target.people(target.position(from_prior(FACTORS, key), design), design)
 
     drawn = np.array([people(key) for key in jax.random.split(jax.random.key(2), 100)])
     mean, sd = drawn.mean(0).T[:, None], drawn.std(0).T[:, None]
@@ -153,13 +152,13 @@ def test_jumps_keep_the_prior():
     slope, curvature = 0.2 * rng.normal(size=shape) / scale, 3 * scale**-2
     known = jumps.Jumps(len(person), person, centre, scale, slope, curvature)
 
-    def transition(family, key, state, design):
+    def transition(bound, key, state, design):
         data_key, key = jax.random.split(key)
-        data = family.observe(design, family.replicate(data_key, state.quantities(), design))
-        position = family.position(state, data)
-        density = family.log_density(position, data)
-        return family.state(
-            jumps.attempt(family, key, position, density, known, True, data)[0], data
+        data = target.observe(design, target.replicate(data_key, state.values, design))
+        position = target.position(state, data)
+        density = target.log_density(position, data)
+        return target.state(
+            jumps.attempt(target, key, position, density, known, True, data)[0], data
         )
 
     assert np.abs(z_scores(FACTORS, transition, moves=0.02)).max() < LIMIT

@@ -1,4 +1,4 @@
-"""Jumps that are found from rough views, for a person whose two modes are known exactly."""
+"""Jumps found from rough approximations, for a person whose two modes are known exactly."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,14 @@ from scipy import stats
 
 from rtmpt_jax.devices.calls import run
 from rtmpt_jax.devices.choice import open_cores
-from rtmpt_jax.family import Jumping
-from rtmpt_jax.hierarchy.covariance import Covariance, CovariancePrior
+from rtmpt_jax.hierarchy.covariance import Covariance
 from rtmpt_jax.samplers import jumps
 from rtmpt_jax.samplers.chain import Chunk
 from rtmpt_jax.samplers.crossings import unsettled
 from rtmpt_jax.samplers.disagreements import find_jumps
 from rtmpt_jax.samplers.engine import Engine
 from rtmpt_jax.samplers.explorers import Explorer
+from rtmpt_jax.target import Jumping
 from tests.toys import Given
 
 PEOPLE, SPLIT = 9, 4
@@ -40,7 +40,7 @@ class OneSplitPerson(Jumping):
     def people(self, position, data):
         return position.reshape(2, PEOPLE)
 
-    def people_force(self, people, position, data):
+    def people_gradient(self, people, position, data):
         return jax.grad(self.log_likelihood)(people)
 
     def person_prior(self, position, person, data):
@@ -59,19 +59,19 @@ def draws_in(mode, count, rng):
 
 
 def test_jumps_are_taken_often_and_weigh_the_modes():
-    family, rng, offers = OneSplitPerson(), np.random.default_rng(0), 8000
+    target, rng, offers = OneSplitPerson(), np.random.default_rng(0), 8000
     rough = [draws_in(mode, 50, rng) for mode in (0, 1)]
-    for history in rough:  # off centre and far too wide, as the search's views can be
+    for history in rough:  # off centre and far too wide, as the search's approximations can be
         history[:, SPLIT] += rng.normal(0.3, 0.3, 50)
 
     def crosses(key, position, found):
-        density = family.log_density(position, None)
-        moved, _ = jumps.attempt(family, key, position, density, found, True, None)
+        density = target.log_density(position, None)
+        moved, _ = jumps.attempt(target, key, position, density, found, True, None)
         return moved[SPLIT] * position[SPLIT] < 0
 
     explorers = [Explorer(None, [Chunk(np.array(rough), None)], i, 0.1, None, None) for i in (0, 1)]
     with open_cores() as cpu:
-        found = run(cpu, find_jumps(Engine(family, Given(), None, (1,)), explorers, 1.5))
+        found = run(cpu, find_jumps(Engine(target, Given(), None, (1,)), explorers, 1.5))
         assert found.person[: found.used].tolist() == [SPLIT]
         always = jumps.Jumps(len(found.person), *(x[0 * found.person] for x in found[1:]))
         keys = jax.random.split(jax.random.key(0), offers)
@@ -90,8 +90,8 @@ def test_jumps_are_taken_often_and_weigh_the_modes():
 def test_a_run_does_not_pass_before_two_heavy_modes_are_weighed():
     rng, engine = np.random.default_rng(0), Engine(OneSplitPerson(), Given(), None, (1,))
     first, second = (draws_in(mode, 200, rng).reshape(4, 50, -1) for mode in (0, 1))
-    views = [Chunk(np.array([first[0], second[0]]), None)]
-    explorers = [Explorer(None, views, i, 0.1, None, None) for i in (0, 1)]
+    approximations = [Chunk(np.array([first[0], second[0]]), None)]
+    explorers = [Explorer(None, approximations, i, 0.1, None, None) for i in (0, 1)]
     apart, mixed = (
         np.r_[first[:2], second[:2]],
         np.where(rng.random((4, 50, 1)) < 0.5, first, second),
@@ -112,7 +112,7 @@ def test_a_run_does_not_pass_before_two_heavy_modes_are_weighed():
 @pytest.mark.usefixtures("float64")
 def test_a_newcomers_precision_is_that_of_their_t_distribution():
     rng, covariance = np.random.default_rng(0), Covariance((3, 2))
-    prior = CovariancePrior(np.ones(5), np.ones(5), np.array([4.0, 4, 4, 3, 3]))
+    prior = covariance.prior(np.ones(5), np.ones(5), 1.0)
     xi, others, own = rng.uniform(0.5, 2, 5), rng.normal(size=(5, 6)), rng.normal(size=5)
     without, with_own = (np.c_[others, x] for x in (0 * own, own))
     shape = np.linalg.inv(covariance.newcomer_precision(prior, xi, without))

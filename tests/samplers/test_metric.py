@@ -17,9 +17,9 @@ def test_the_map_its_transpose_and_its_inverse_agree():
         0.0,
     )
     identity = np.eye(joint + loose + block * persons)
-    colour, pull_back, whiten = (
+    unwhiten, pull_back, whiten = (
         jax.jit(jax.vmap(function))(identity)
-        for function in (metric.colour, metric.pull_back, metric.whiten)
+        for function in (metric.unwhiten, metric.pull_back, metric.whiten)
     )
-    np.testing.assert_allclose(pull_back, colour.T, atol=1e-12)
-    np.testing.assert_allclose(colour @ whiten, identity, atol=1e-8)
+    np.testing.assert_allclose(pull_back, unwhiten.T, atol=1e-12)
+    np.testing.assert_allclose(unwhiten @ whiten, identity, atol=1e-8)

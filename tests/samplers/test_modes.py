@@ -1,4 +1,4 @@
-"""The whole run loop on a family with two modes of known mass."""
+"""The whole run loop on a target with two modes of known mass."""
 
 from dataclasses import replace
 
@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rtmpt_jax.catalogue import Selection
 from rtmpt_jax.devices.batches import Batches
 from rtmpt_jax.devices.calls import complete
 from rtmpt_jax.devices.pools import fetch
 from rtmpt_jax.devices.programs import Programs, disk_cache
+from rtmpt_jax.estimands import Selection
 from rtmpt_jax.results import sampling
 from rtmpt_jax.results.draws import Outcome
 from rtmpt_jax.results.fit import Fit
@@ -71,7 +71,7 @@ def test_a_run_that_diverges_is_not_converged_and_mends_itself():
     (mode,) = fit.run.modes
     coarse = mode.tuning._replace(step_size=2.2 * mode.tuning.step_size, steps=20.0)
     run = fit.run._replace(modes=[mode._replace(tuning=coarse, chunks=[])], iterations=0, easings=9)
-    short = Fit.sampled(fit.problem, Settings(max_iterations=1), (run, []), progress=False)
+    short = Fit.sampled(fit.bound, Settings(max_iterations=1), (run, []), progress=False)
     assert not short.converged
     assert "of the trajectories diverged (at most 1%)" in short.verdict()
     mended = short.extend(progress=False)
@@ -93,7 +93,7 @@ def test_several_modes_are_stored_whole(tmp_path):
         fit = Fit.sampled(Toy(mass), Settings(), progress=False)
         fit.save(tmp_path / "fit.nc")
         with netcdf.read(tmp_path / "fit.nc", "fit") as contents:
-            loaded = Fit.restore(fit.problem, contents)
+            loaded = Fit.restore(fit.bound, contents)
         assert len(fit.modes()["mode"].unique()) == 2
         assert repr(loaded) == repr(fit)
         pd.testing.assert_frame_equal(loaded.modes(), fit.modes())
@@ -116,10 +116,10 @@ def test_a_single_fit_on_a_gpus_path_keeps_its_checkpoint_and_extends(tmp_path, 
 
 def test_in_one_batch_each_posterior_gets_its_own_modes_and_a_broken_one_costs_only_itself():
     """Some have two modes, some one, and the last run is long enough to be thinned."""
-    goal = Goal(Selection.of(Toy(0).catalogue.rows("population")), Selection(()), 400, 1.05, 1500)
+    goal = Goal(Selection.of(Toy(0).estimands.rows("population")), Selection(()), 400, 1.05, 1500)
 
     def work(number, mass):
-        engine = Engine(Toy.family, Toy.design, np.float64(mass), (number,))
+        engine = Engine(Toy.target, Toy.data, np.float64(mass), (number,))
         own = goal._replace(ess=1e9, max_iterations=1001) if number == 4 else goal
         try:
             return number, fetch((yield from Runner(engine, hmc.advance, own).complete()))

@@ -1,7 +1,7 @@
 """Files of each format version. Every release must open them, and get the same from them.
 
 They hold simulated data. Never write them again: a new format gets files of its own. Those of
-version 1 lie beside this file, and those of version 2 in ``version2``.
+version 1 lie beside this file, and later ones in ``version2`` and so on.
 """
 
 import json
@@ -15,10 +15,15 @@ import pytest
 import xarray as xr
 
 import rtmpt_jax as rtmpt
+from rtmpt_jax.results.evaluator import evaluator_for
 from tests.cases import SMALL
 
 HERE = Path(__file__).parent
 VERSIONS = [HERE, HERE / "version2"]
+
+
+def report(target, parameters, data):
+    return target.report(parameters, data)
 
 
 @pytest.mark.parametrize("folder", VERSIONS, ids=["1", "2"])
@@ -124,3 +129,22 @@ def test_a_study_of_version_1_grows_as_it_would_have(tmp_path):
     expected = pd.read_csv(HERE / "tree_study_grown.csv")
     error = 1.25 * expected["posterior_sd"] * np.sqrt(2 * 2 / 50) / 4  # two new fits, of four
     assert (np.abs(table["estimate"] - expected["estimate"]) < 4 * error).all()
+
+
+@pytest.mark.usefixtures("unoptimised")
+@pytest.mark.parametrize(("name", "total"), [("tree", 4131.7705), ("regression", 16988.242)])
+def test_a_fit_of_version_3_with_every_option(name, total):
+    """All that it reported, and its summed log-likelihoods, follow from its named parameters."""
+    fit = rtmpt.load(HERE / f"version3/{name}.nc")
+    expected = pd.read_csv(HERE / f"version3/{name}.csv", dtype={"person": str, "item": str})
+    for level, rows in expected.groupby("level"):
+        table = fit.summary(level).loc[:, :"median"]
+        pd.testing.assert_frame_equal(
+            table, rows[list(table)].reset_index(drop=True), check_dtype=False
+        )
+    assert rtmpt.log_likelihood(fit).sum() == pytest.approx(total, rel=1e-6)
+    first = fit.bound.schema.values(fit.parameters.isel(chain=0))
+    with evaluator_for(fit.bound) as evaluator:
+        reported = evaluator.over(report, [first])
+    again = fit.bound.estimands.dataset({name: x[None] for name, x in reported.items()})
+    xr.testing.assert_allclose(again, fit.posterior.isel(chain=[0]), atol=1e-9)

@@ -2,7 +2,7 @@ import json
 import re
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -16,10 +16,9 @@ from distributed.cli import dask_worker
 import rtmpt_jax as rtmpt
 from rtmpt_jax.devices import batches, programs
 from rtmpt_jax.devices.batches import Batches
-from rtmpt_jax.process import problem
+from rtmpt_jax.models.tree import SETTINGS
+from rtmpt_jax.parameters.settings import Setting
 from rtmpt_jax.samplers.run import Runner
-from rtmpt_jax.studies import defaults
-from rtmpt_jax.studies import spec as specs
 from rtmpt_kernels.fusion import traced_for
 from tests.cases import SMALL, SMALL_TRUTH
 
@@ -82,14 +81,9 @@ def test_fits_that_fail_or_fall_short_are_run_again_and_listed(tmp_path, monkeyp
 
 
 def test_a_study_grows_under_the_defaults_that_it_began_with(whole, tmp_path, monkeypatch):
-    @dataclass(frozen=True, kw_only=True)
-    class LaterPriors(rtmpt.Priors):
-        probit_sd: float = 0.1
-        a_new_setting: float = 1.0
-
     run(tmp_path, 1)
-    for module in (problem, defaults, specs):
-        monkeypatch.setattr(module, "Priors", LaterPriors)
+    monkeypatch.setitem(SETTINGS, "probit_sd", replace(SETTINGS["probit_sd"], default=0.1))
+    monkeypatch.setitem(SETTINGS, "a_new_setting", Setting("a_new_setting", 1.0, ""))
     grown = run(tmp_path, 2).fits
     assert grown["ess"].equals(whole.fits["ess"][:2])
     assert run(tmp_path / "new", 1).fits["ess"][0] != whole.fits["ess"][0]

@@ -6,10 +6,10 @@ from scipy import stats
 
 from rtmpt_jax import InputError, Truth
 from rtmpt_jax.analysis.criteria import mode_weights
-from rtmpt_jax.family import Pointwise
 from rtmpt_jax.studies import plots, summaries, tables
 from rtmpt_jax.studies.sizing import sizes_for
 from rtmpt_jax.studies.spec import read_spec
+from rtmpt_jax.target import Pointwise
 from tests.cases import EXPERIMENTS, SMALL, SMALL_TRUTH
 
 BASE = {"model": SMALL, "truth": SMALL_TRUTH, "design": {"people": 3, "trials": 10}}
@@ -91,11 +91,11 @@ def test_criteria_on_a_normal_mean():
     identified, so there are two modes, between which the fit is very bad."""
 
     class Normal:
-        def quantities(self, position, data):
+        def parameters(self, position, data):
             return {"mean": position[0]}
 
-        def pointwise(self, quantities, data):
-            return Pointwise(-((data - abs(quantities["mean"])) ** 2 + np.log(2 * np.pi)) / 2, None)
+        def pointwise(self, parameters, data):
+            return Pointwise(-((data - abs(parameters["mean"])) ** 2 + np.log(2 * np.pi)) / 2, None)
 
         def plug_in(self, draws, weights, data):
             return {"mean": weights @ draws["mean"]}

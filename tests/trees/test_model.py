@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtmpt_jax import InputError, Model, Priors
+from rtmpt_jax.parameters.means import Density
+from rtmpt_jax.times.exponential import TIMES
 from rtmpt_jax.trees.lowering import lower, plain_copies, unidentified_by_counts
 from tests.cases import AWKWARD, planned
 
@@ -98,10 +100,11 @@ def test_restrictions_chain_and_keep_what_they_do_not_name():
 def test_priors_by_parameter_under_any_of_its_names():
     prior = planned(
         AWKWARD, priors=Priors(rate_rate={"g-": 0.02, "*": 0.3}, motor_mean={"right": 0.7})
-    ).design.prior
+    ).data.prior
+    mean = Density(*prior.mean.densities)
     assert AWKWARD.parameters == ("d", "g", "d-", "g+", "motor[left]", "motor[right]")
-    np.testing.assert_array_equal(prior.population.mean.rate, [0, 0, 0.02, 0.3, 0, 0])
-    np.testing.assert_array_equal(prior.population.mean.location, [0, 0, 0, 0, 0.5, 0.7])
+    np.testing.assert_array_equal(mean.rate, [0, 0, 0.02, 0.3, 0, 0])
+    np.testing.assert_array_equal(mean.location, [0, 0, 0, 0, 0.5, 0.7])
     with pytest.raises(InputError, match="no parameter 'd\\+'"):
         planned(AWKWARD, priors=Priors(rate_rate={"d+": 1}))
 
@@ -154,8 +157,8 @@ def test_process_dissociation_by_key_has_the_classic_probabilities(order, by_acc
     for tree in keyed.trees:
         kind, key = tree.split("_")
         assert chance(keyed, tree, key) == pytest.approx(chance(classic, kind, "correct"))
-    assert "share one motor time" in " ".join(planned(classic).remarks(None))
-    assert planned(keyed).remarks(None) == []
+    assert "share one motor time" in " ".join(planned(classic).remarks())
+    assert planned(keyed).remarks() == []
 
 
 @pytest.mark.parametrize(
@@ -169,14 +172,14 @@ def test_the_remark_on_identification_survives_item_effects(formula, identified)
         for item in range(12)
     ]
     formulas = [formula, "do ~ 1 + (1 | item)"]
-    remarks = planned(Model.builtin("detect_guess"), plan=plan, formulas=formulas).remarks(None)
+    remarks = planned(Model.builtin("detect_guess"), plan=plan, formulas=formulas).remarks()
     assert any("counts alone do not identify" in text for text in remarks) != identified
 
 
 def test_a_node_with_three_branches_has_one_time_on_each():
     model = Model.from_text("a\n(1-a)*b\n(1-a)*(1-b)").restrict("a- = 0")
     times = lower(model, plain_copies(model)).layout.edge_time
-    assert [model.free_times[time] for time in times.ravel()] == ["a+", "b+", "b-"]
+    assert [model.table.keys(*TIMES)[time] for time in times.ravel()] == ["a+", "b+", "b-"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,98 @@
+"""The names of what the readout computes. Each kind of model calls for them in its own order."""
+
+import re
+from collections.abc import Callable
+
+from rtmpt_jax.errors import InputError
+from rtmpt_jax.estimands import Estimands
+from rtmpt_jax.formulas.syntax import PERSON
+from rtmpt_jax.hierarchy.predictors import Predictors, Terms, suffixes
+from rtmpt_jax.hierarchy.readout import cells_of, person_cells_of
+from rtmpt_jax.hierarchy.structure import Structure
+from rtmpt_jax.parameters.declaration import Parameter
+
+_TAKEN = ("coefficient", "parameter", "other_person")
+
+
+class Labels:
+    def __init__(self, predictors: Predictors, structure: Structure) -> None:
+        self._predictors, self._structure = predictors, structure
+        self.estimands = Estimands(
+            group=predictors.groups,
+            parameter=predictors.effect_labels(PERSON),
+            **{
+                grouping.axis: predictors.levels[grouping.name] for grouping in predictors.groupings
+            },
+        )
+        for parameter in predictors.table.declared:
+            if parameter.belongs_to != "person":
+                names = [entry.name for entry in predictors.table.of(parameter)]
+                self.estimands.coordinates[parameter.belongs_to] = names
+
+    def _add(
+        self,
+        parameter: Parameter,
+        prefix: str,
+        level: str,
+        by: tuple[str, ...],
+        endings: Callable[[Terms], list[str]],
+    ) -> None:
+        """Along the axis ``process`` or ``response``, unless formulas change the labels."""
+        coordinates, word = self.estimands.coordinates, prefix.replace("_", " ")
+        names: list[str] = []
+        keys: dict[str, str] = {}
+        for _, name, key, meaning in self._predictors.table.of(parameter):
+            if isinstance(meaning, str):
+                labels = endings(self._predictors.terms[meaning])
+                keys |= {name + ending: word + key + ending for ending in labels}
+                names += [name + ending for ending in labels]
+            else:
+                names.append(name)
+        variable, axis = prefix + parameter.name, parameter.belongs_to
+        is_shared_axis = axis != "person" and names == coordinates[axis]
+        axes = axis if is_shared_axis else f"{variable}_name", *by
+        coordinates[axes[0]] = names
+        self.estimands.add(variable, level, axes, keys, of=parameter, is_sd=prefix == "sd_")
+
+    def add_cells(self, parameter: Parameter) -> None:
+        """The median person's values, and the means over people."""
+
+        def cells(terms: Terms) -> list[str]:
+            return list(cells_of(terms).index)
+
+        self._add(parameter, "", "population", ("group",), cells)
+        if not parameter.is_nuisance:
+            self._add(parameter, "mean_", "mean", ("group",), cells)
+
+    def add_sds(self, parameter: Parameter) -> None:
+        self._add(parameter, "sd_", "population", (), lambda x: suffixes(x.predictor.person.names))
+
+    def add_people(self, parameter: Parameter) -> None:
+        self._add(
+            parameter, "person_", "person", (PERSON,), lambda x: list(person_cells_of(x).index)
+        )
+
+    def add_coefficients(self, axes: tuple[str, ...]) -> None:
+        every = self._predictors.terms.values()
+        if labels := [label for x in every if x.has_formula for label in x.coefficient_labels]:
+            self.estimands.coordinates["term"] = labels
+            self.estimands.add("coefficient", "population", axes, {x: x for x in labels})
+
+    def add_layers(self, item_axis: str) -> None:
+        """The people's correlations, and all about the other grouping factors."""
+        estimands, predictors = self.estimands, self._predictors
+        estimands.add("sd_parameter", None, ("parameter",), {})
+        people, *others = self._structure.layers
+        estimands.add_correlations("correlation", "parameter", people.covariance.same_block)
+        taken = [*_TAKEN, *(parameter.name for parameter in predictors.table.declared)]
+        for grouping, layer in zip(predictors.groupings[1:], others, strict=True):
+            name, effects = grouping.name, predictors.effect_labels(grouping.name)
+            if name in taken or not re.fullmatch(r"\w[\w .:-]*", name):
+                raise InputError(f"A grouping factor cannot be called '{name}'. Rename the column.")
+            axis = item_axis if name == "item" else f"{name}_term"
+            estimands.coordinates[axis] = effects
+            sds = {effect: f"sd {effect} by {name}" for effect in effects}
+            estimands.add(f"sd_{name}", "population", (axis,), sds, is_sd=True)
+            estimands.add(f"{name}_effect", "item", (axis, grouping.axis), {x: x for x in effects})
+            free = layer.covariance.same_block
+            estimands.add_correlations(f"{name}_correlation", axis, free, f" by {name}")

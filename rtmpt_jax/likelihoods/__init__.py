@@ -1,0 +1,1 @@
+"""From link values to the probability of trials: trees, regressions, and what wraps both."""

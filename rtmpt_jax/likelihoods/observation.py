@@ -1,0 +1,141 @@
+"""Any likelihood with contaminants and a deadline: the law of the trials as they are recorded."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from rtmpt_jax.hierarchy.link_values import LinkValues, OnGrid
+from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS, mixed
+from rtmpt_jax.likelihoods.protocol import Data, Likelihood, Observed
+from rtmpt_jax.target import Pointwise, Responses, Scalar
+
+_DEADLINE_TRIES = 1000
+
+
+class Inputs(NamedTuple):
+    """All that the trials depend on."""
+
+    task: PyTree
+    """The likelihood's own."""
+    logit: OnGrid | None
+    """Of the rate of contaminants."""
+
+
+class Late(NamedTuple):
+    log_probability: Float[Array, " occasion"]
+    """Of no response by the deadline."""
+    contaminant: Float[Array, " occasion"]
+    """The contaminants' share of that."""
+
+
+def logit_at_occasions(logit: OnGrid, data: Data) -> Float[Array, " occasion"]:
+    return logit.ravel()[data.schedule.occasions.logit_place]
+
+
+@dataclass(frozen=True)
+class Observation:
+    likelihood: Likelihood
+    logit_size: int
+    """That of the grid of the contaminants' logit. It is 0 in a model without them."""
+    timeouts: str | None
+    """With a deadline, "recorded" or "unrecorded"."""
+
+    @property
+    def contaminants(self) -> bool:
+        return self.logit_size > 0
+
+    def observe(self, data: Data, responses: Responses) -> Observed:
+        schedule, late = data.schedule, responses.rt == jnp.inf
+        timeouts = as_contaminant = answered = jnp.zeros(0)
+        if self.timeouts:
+            occasions = len(schedule.occasions.trials)
+            timeouts = jax.ops.segment_sum(late.astype(float), schedule.occasion, occasions)
+        if self.contaminants:
+            of_time = schedule.contaminant.log_density(jnp.where(late, 1, responses.rt))
+            as_contaminant = of_time - jnp.log(schedule.choices.astype(float))
+            place = schedule.occasions.logit_place[schedule.occasion]
+            answered = jax.ops.segment_sum(jnp.where(late, 0.0, 1.0), place, self.logit_size)
+        packed, ceiling = self.likelihood.pack(data, responses)
+        return Observed(responses, packed, ceiling, timeouts, as_contaminant, answered)
+
+    def inputs(self, links: LinkValues, data: Data) -> Inputs:
+        logit = links.stacked(CONTAMINANTS) if self.contaminants else None
+        return Inputs(self.likelihood.inputs(links, data), logit)
+
+    def late(self, inputs: Inputs, data: Data, exact: bool = True) -> Late:
+        log_survival = self.likelihood.log_survival(inputs.task, data, exact)
+        if inputs.logit is None:
+            return Late(log_survival, jnp.zeros_like(log_survival))
+        other = data.schedule.contaminant.log_survival(data.schedule.occasions.deadline)
+        return Late(*mixed(log_survival, other, logit_at_occasions(inputs.logit, data)))
+
+    @staticmethod
+    def log_in_time(late: Late) -> Float[Array, " occasion"]:
+        """The log probability of a response by the deadline, kept finite."""
+        least = 1e-12 if late.log_probability.dtype == jnp.float64 else 1e-6
+        return jnp.log(-jnp.expm1(jnp.minimum(late.log_probability, -least)))
+
+    def pointwise(self, inputs: Inputs, data: Data) -> Pointwise:
+        occasion, seen = data.schedule.occasion, data.seen
+        values = self.likelihood.log_density(inputs.task, data)
+        share = jnp.zeros_like(values)
+        if inputs.logit is not None:
+            logit = logit_at_occasions(inputs.logit, data)[occasion]
+            values, share = mixed(values, seen.as_contaminant, logit)
+        if self.timeouts == "recorded":
+            late, timed_out = self.late(inputs, data), seen.responses.rt == jnp.inf
+            values = jnp.where(timed_out, late.log_probability[occasion], values)
+            share = jnp.where(timed_out, late.contaminant[occasion], share)
+        if self.timeouts == "unrecorded":
+            values -= self.log_in_time(self.late(inputs, data))[occasion]
+        return Pointwise(values, share)
+
+    def steering(self, inputs: Inputs, data: Data) -> Scalar:
+        """Its gradient is nearly that of the summed `pointwise`."""
+        trials, timeouts = data.schedule.occasions.trials, data.seen.timeouts
+        value = self.likelihood.steering(inputs.task, inputs.logit, data)
+        if inputs.logit is not None:
+            value -= data.seen.answered @ jax.nn.softplus(inputs.logit).ravel()
+        if self.timeouts == "recorded":
+            value += timeouts @ self.late(inputs, data, exact=False).log_probability
+        if self.timeouts == "unrecorded":
+            value -= trials @ self.log_in_time(self.late(inputs, data, exact=False))
+        return value
+
+    def _attempt(self, key: PRNGKeyArray, inputs: Inputs, data: Data) -> Responses:
+        task_key, mixture_key, choice_key = jax.random.split(key, 3)
+        schedule, responses = data.schedule, self.likelihood.draw(task_key, inputs.task, data)
+        if inputs.logit is None:
+            return responses
+        logit = logit_at_occasions(inputs.logit, data)[schedule.occasion]
+        chosen, rt = schedule.contaminant.draw(mixture_key, logit)
+        first = schedule.first_category
+        guess = jax.random.randint(choice_key, first.shape, first, first + schedule.choices)
+        return Responses(
+            jnp.where(chosen, guess, responses.category), jnp.where(chosen, rt, responses.rt)
+        )
+
+    def replicate(self, key: PRNGKeyArray, inputs: Inputs, data: Data) -> Responses:
+        """An unrecorded time-out is replaced by a new trial."""
+        deadline = data.schedule.occasions.deadline[data.schedule.occasion]
+        if self.timeouts != "unrecorded":
+            category, rt = self._attempt(key, inputs, data)
+            return Responses(category, jnp.where(rt > deadline, jnp.inf, rt))
+
+        def unfinished(carry: tuple[Array, Responses]) -> Array:
+            tries, responses = carry
+            return (tries < _DEADLINE_TRIES) & (responses.rt > deadline).any()
+
+        def again(carry: tuple[Array, Responses]) -> tuple[Array, Responses]:
+            tries, old = carry
+            new = self._attempt(jax.random.fold_in(key, tries), inputs, data)
+            return tries + 1, jax.tree.map(
+                lambda x, y: jnp.where(old.rt > deadline, x, y), new, old
+            )
+
+        none = Responses(jnp.zeros(len(deadline), int), jnp.full(len(deadline), jnp.inf))
+        _, (category, rt) = jax.lax.while_loop(unfinished, again, (jnp.array(0), none))
+        return Responses(category, jnp.minimum(rt, deadline))

@@ -1,0 +1,272 @@
+"""An RT-MPT model bound to labelled trials and priors."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from jaxtyping import Bool, Int
+
+from rtmpt_jax.data.categories import category_codes
+from rtmpt_jax.data.columns import numbers
+from rtmpt_jax.data.reading import read_trials
+from rtmpt_jax.data.tables import Source
+from rtmpt_jax.data.trials import Trials
+from rtmpt_jax.errors import InputError, listing
+from rtmpt_jax.formulas.syntax import PERSON, Formula, parse
+from rtmpt_jax.hierarchy.labels import Labels
+from rtmpt_jax.hierarchy.prediction import levels_of_people, link_at
+from rtmpt_jax.hierarchy.prior import settings_of
+from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS, LOG_SD, MEDIAN
+from rtmpt_jax.likelihoods.protocol import Arrangement
+from rtmpt_jax.likelihoods.tree.arrangement import arrange
+from rtmpt_jax.likelihoods.tree.likelihood import TreeLikelihood
+from rtmpt_jax.models import gibbs, tree_remarks
+from rtmpt_jax.models.bound import BoundModel, Description, Prediction, parsed, prepared, wanted_by
+from rtmpt_jax.models.jumping import JumpingPosterior
+from rtmpt_jax.parameters.settings import PriorChoice, PriorSettings, documented
+from rtmpt_jax.parameters.table import Entry, ParameterTable
+from rtmpt_jax.samplers import hmc
+from rtmpt_jax.samplers.chain import Sampler
+from rtmpt_jax.target import Responses
+from rtmpt_jax.times import exponential, normal_motor
+from rtmpt_jax.times.normal_motor import MOTOR_SD, MOTOR_TIME
+from rtmpt_jax.trees.model import Model
+
+FAMILY = "rtmpt"
+SETTINGS = settings_of(
+    (*exponential.PARAMETERS, *normal_motor.PARAMETERS, CONTAMINANTS), MEDIAN, LOG_SD
+)
+
+
+class Priors(PriorSettings):
+    __doc__ = f"""A tree model's priors, in seconds. ``priors="paper"`` gives those of ``rtmpt``.
+
+    Settings for means, times, rates, effects and xi take one number, or a mapping such as
+    ``{{"g+": 0.05}}`` in which ``"*"`` stands for all others. Motor settings are keyed by response.
+    {documented(SETTINGS)}
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(SETTINGS, settings)
+
+
+def _by_key(model: Model, formulas: Sequence[Formula]) -> dict[str, Formula]:
+    """``motor`` stands for every motor time."""
+    known = [*(entry.key for entry in model.table.estimated), CONTAMINANTS.key]
+    found: dict[str, Formula] = {}
+    for formula in formulas:
+        target = formula.target
+        keys = [model.table.canonical(target if "[" in target else "".join(target.split()))]
+        if target == "motor" and target not in model.processes:
+            keys = list(model.table.keys(MOTOR_TIME))
+        if keys[0] not in known:
+            raise InputError(
+                f"The formula '{formula.text}' is not for an estimated parameter. Use motor or one "
+                f"of {listing(known, 40)}."
+            )
+        for key in keys:
+            if found.setdefault(key, formula) is not formula:
+                raise InputError(f"There are two formulas for {key}, or for what it equals.")
+    return found
+
+
+def _without_placeholders(model: Model, formulas: dict[str, Formula], trials: Trials) -> Trials:
+    """A covariate holds numbers if its only text, such as '-', is on trials that do not use it."""
+    rows = trials.rows
+    for name in set(wanted_by(list(formulas.values())).covariates) - {
+        "person",
+        "group",
+        "tree",
+        "item",
+    }:
+        keys = [key for key, formula in formulas.items() if name in formula.variables]
+        used = rows["tree"].isin([tree for key in keys for tree in model.trees_with(key)])
+        values = numbers(rows[name])
+        is_text = values.isna() & rows[name].notna() & (rows[name] != "")
+        if is_text.any() and values[used].notna().all() and name not in trials.declared:
+            rows = rows.assign(**{name: values})
+    return replace(trials, rows=rows)
+
+
+@dataclass(frozen=True, eq=False)
+class BoundTree(BoundModel):
+    model: Model
+    times: bool
+
+    posterior_type = JumpingPosterior
+
+    def __post_init__(self) -> None:
+        if not self.model.processes or not (self.times or self.model.free_probabilities):
+            raise InputError("The model has no process to estimate.")
+        if not self.times and (self.contaminants or self.timeouts):
+            raise InputError("Contaminants and deadlines need the times.")
+        keys = [entry.key for entry in self.table.entries]
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise InputError(f"A process cannot be called '{twice[0]}'. Rename it.")
+        super().__post_init__()
+
+    @classmethod
+    def read(
+        cls,
+        model: Model,
+        source: Source,
+        *,
+        formulas: str | Sequence[str] = (),
+        contaminants: bool | None = None,
+        times: bool = True,
+        priors: PriorChoice = None,
+        **options: Any,
+    ) -> Self:
+        """The arguments are those of `fit`, and ``options`` those of `reading.Options`."""
+        read = parsed(formulas, options.get("columns"))
+        _by_key(model, read)  # a wrong name fails before a long file is read
+        trials = read_trials(model, source, wanted_by(read), with_times=times, **options)
+        trials = _without_placeholders(model, _by_key(model, read), trials)
+        chosen = contaminants if times else bool(contaminants)
+        settled = prepared(trials, PriorSettings.of(SETTINGS, priors), read, chosen, options)
+        return cls(*settled, model, bool(times))
+
+    @cached_property
+    def table(self) -> ParameterTable:
+        if not self.times:
+            return self.model.table.only(exponential.PROBABILITY)
+        return self.model.table.plus([Entry.of(CONTAMINANTS, "rate")] if self.contaminants else [])
+
+    @property
+    def explained(self) -> list[str]:
+        return ["tree", "category", "rt"] if self.times else ["tree", "category"]
+
+    def formulas_by_key(self) -> dict[str, Formula]:
+        by_key, estimated = (
+            _by_key(self.model, self.formulas),
+            self.table.keys(*self.table.declared),
+        )
+        if CONTAMINANTS.key in by_key and CONTAMINANTS.key not in estimated:
+            raise InputError("There is a formula for contaminants, but the model is to have none.")
+        return {key: formula for key, formula in by_key.items() if key in estimated}
+
+    def applies(self, key: str, rows: pd.DataFrame) -> Bool[np.ndarray, " trial"]:
+        return rows["tree"].isin(self.model.trees_with(key)).to_numpy()
+
+    @cached_property
+    def categories(self) -> Int[np.ndarray, " trial"]:
+        """A time-out gets the first category of its tree."""
+        table, trees = self.trials.table, [category.tree for category in self.model.categories]
+        codes = category_codes(self.model, table)
+        return np.where(codes < 0, table["tree"].map(trees.index), codes)
+
+    def _arrange(self) -> Arrangement:
+        return arrange(self.model, self.predictors, self.responses, self.planned)
+
+    @property
+    def likelihood(self) -> TreeLikelihood:
+        likelihood = self.target.observation.likelihood
+        assert isinstance(likelihood, TreeLikelihood)
+        return likelihood
+
+    def _label(self, labels: Labels) -> None:
+        with_laws = [entry.parameter for entry in self.predictors.laws]
+        normal = [parameter for parameter in self.table.declared if parameter not in with_laws]
+        for parameter in normal:
+            labels.add_cells(parameter)
+        labels.add_coefficients(("term", "group"))
+        for parameter in normal:
+            labels.add_sds(parameter)
+            labels.add_people(parameter)
+        if MOTOR_SD in with_laws:
+            add = labels.estimands.add
+            add("motor_sd", "population", (), {"omega": "motor_sd"}, of=MOTOR_SD)
+            add("person_motor_sd", "person", (PERSON,), {"sigma": "sigma"}, of=MOTOR_SD)
+        labels.add_layers("item_parameter")
+
+    def sampler(self, name: str) -> Sampler:
+        if name == "hmc":
+            return hmc.advance
+        beyond = {
+            "item effects or other grouping factors": len(self.predictors.groupings) > 1,
+            "covariates that change from trial to trial": self.likelihood.per_trial,
+            "a formula for the motor SD or for contaminants": any(
+                map(self.predictors.has_formula, (MOTOR_SD, CONTAMINANTS))
+            ),
+            "deadlines": self.timeouts,
+            "counts without times": not self.times,
+        }
+        if found := [what for what, present in beyond.items() if present]:
+            raise InputError(f"The Gibbs sampler cannot fit {found[0]}. Use the sampler hmc.")
+        return gibbs.Gibbs.of(self.target.structure, self.data.design)
+
+    def labelled(self, responses: Responses) -> pd.DataFrame:
+        table = super().labelled(responses)
+        category = np.asarray(responses.category)[np.argsort(self.order)]
+        names = np.array([c.name for c in self.model.categories], object)[category]
+        table["category"] = np.where(table["rt"].notna(), names, None)
+        return table if self.times else table.drop(columns="rt")
+
+    def predicted(self, draws: xr.Dataset, table: pd.DataFrame) -> list[Prediction]:
+        """Of each parameter whose covariates the table has."""
+        predictors, found = self.predictors, []
+        levels = levels_of_people(predictors, table)
+        for parameter, name, _, meaning in self.table.entries:
+            terms = predictors.terms.get(str(meaning))
+            if not (
+                terms and terms.has_formula and {*terms.predictor.formula.variables} <= {*table}
+            ):
+                continue
+            for number, group in enumerate(predictors.groups[:1] if levels else predictors.groups):
+                link = link_at(predictors, terms, draws, table, levels, number)
+                labels = {"quantity": parameter.name, "name": name} | (
+                    {} if levels else {"group": group}
+                )
+                found.append(Prediction(labels, parameter.link.natural(link)))
+        return found
+
+    def remarks(self) -> list[str]:
+        remarks = tree_remarks.about_design(self.model, self.predictors, self.times)
+        if self.times:
+            remarks += tree_remarks.about_motor_times(self.model)
+        if self.times and not self.contaminants:
+            remarks += tree_remarks.about_extreme_times(self.trials.table)
+        return remarks
+
+    def _model_words(self) -> str:
+        model = self.model
+        kind = (
+            "RT-MPT model (Klauer & Kellen, 2018), with exponential process times and "
+            "truncated-normal motor times,"
+            if self.times
+            else "latent-trait MPT model, without the response times,"
+        )
+        text = f"We fitted a hierarchical {kind} of the processes {', '.join(model.processes)}."
+        if model.restricted:
+            text += f" The restrictions were {', '.join(model.restricted)}."
+        return text
+
+    def describe(self) -> Description:
+        return {
+            "family": FAMILY,
+            "model": asdict(self.model),
+            "priors": dict(self.priors.values),
+            "formulas": [[formula.text, formula.person_column] for formula in self.formulas],
+            "options": {
+                "times": self.times,
+                "contaminants": self.contaminants,
+                "timeouts": self.timeouts,
+            },
+        }
+
+    @classmethod
+    def restore(cls, description: Description, trials: Trials) -> Self:
+        model = description["model"]
+        responses = tuple(tuple(entry) for entry in model["response_map"])
+        return cls(
+            trials=trials,
+            priors=PriorSettings(SETTINGS, description["priors"]),
+            formulas=tuple(parse(*entry) for entry in description["formulas"]),
+            planned=False,
+            model=Model(model["text"], tuple(model["restrictions"]), responses),
+            **description["options"],
+        )

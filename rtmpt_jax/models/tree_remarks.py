@@ -1,0 +1,77 @@
+"""What these trials can and cannot say about a tree model, known before it is fitted."""
+
+import numpy as np
+import pandas as pd
+
+from rtmpt_jax.data.strays import FAR
+from rtmpt_jax.errors import listing
+from rtmpt_jax.hierarchy.predictors import Predictors
+from rtmpt_jax.likelihoods.tree.arrangement import copies_for, few_copies
+from rtmpt_jax.trees.lowering import Copy, unidentified_by_counts
+from rtmpt_jax.trees.model import Model
+
+
+def _copies_for_counts(model: Model, predictors: Predictors) -> tuple[Copy, ...]:
+    """The trees in each condition that changes a probability within people, if there are few.
+
+    Items are no conditions, and a continuous covariate counts as above or below its mean.
+    """
+    cell = np.zeros((len(predictors.rows), len(model.parameters)), int)
+    for key in model.free_probabilities:
+        terms = predictors.terms[key]
+        predictor, rows = terms.predictor, terms.predictor.rows
+        if within := predictor.within_people:
+            sides = [
+                rows[v] if predictor.is_discrete(v) else rows[v] > rows[v].mean() for v in within
+            ]
+            by_cell = rows.groupby([side.to_numpy() for side in sides])
+            cell[terms.applies, model.parameters.index(key)] = by_cell.ngroup()
+    if not few_copies(model, predictors.rows, cell):
+        return ()
+    copies, _ = copies_for(model, predictors.rows, cell)
+    return copies
+
+
+def about_design(model: Model, predictors: Predictors, times: bool) -> list[str]:
+    copies, remarks = _copies_for_counts(model, predictors), []
+    seen = np.isin(model.trees, predictors.rows["tree"].unique())
+    if unseen := [name for name, has in zip(model.trees, seen, strict=True) if not has]:
+        remarks.append(
+            f"There are no trials of {listing(unseen)}. Parameters that occur only there show "
+            "their prior."
+        )
+    if copies and (names := unidentified_by_counts(model, copies, seen)):
+        basis = "the assumed distributions of the times" if times else "their priors"
+        remarks.append(
+            f"The counts alone do not identify {listing(names, 20)}. Their estimates rest on "
+            f"{basis}."
+        )
+    return remarks
+
+
+def about_motor_times(model: Model) -> list[str]:
+    """The categories of one tree are usually different keys."""
+    sharing: dict[tuple[str, str], list[str]] = {}
+    for category in model.categories:
+        sharing.setdefault((category.tree, model.response_of[category]), []).append(category.name)
+    names = dict.fromkeys(name for alike in sharing.values() if len(alike) > 1 for name in alike)
+    if not names:
+        return []
+    return [
+        f"The categories {listing(names)} share one motor time. If they are given with different "
+        "keys, a difference in speed between the keys is put down to the processes. Then code the "
+        "trials by key, and give each key a response of its own."
+    ]
+
+
+def about_extreme_times(trials: pd.DataFrame) -> list[str]:
+    answered = trials[trials["rt"] < np.inf]
+    slow = answered[answered["rt"] > FAR * answered.groupby("person")["rt"].transform("median")]
+    named = [f"row {row} ({rt:.1f} s)" for row, rt in slow[["row", "rt"]].to_numpy()]
+    if not named:
+        return []
+    return [
+        f"Some responses take over {FAR} times their person's median: {listing(named)}. Any "
+        "process could be to blame for one, so they distort the times and can keep the fit "
+        "from converging. Allow for contaminants, or use --outliers tukey."
+    ]

@@ -1,0 +1,1 @@
+"""The language in which a distribution of times declares its parameters, and a model's table."""

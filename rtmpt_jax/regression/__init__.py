@@ -1,1 +1,0 @@
-"""The hierarchical shifted-Weibull regression of Rouder et al. (2008)."""
