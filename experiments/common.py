@@ -54,7 +54,7 @@ class PeerRun(NamedTuple):
     source: str
 
 
-def _has_peer() -> bool:
+def has_peer() -> bool:
     check = ["Rscript", "-e", "library(rtmpt)"]
     return (
         bool(shutil.which("Rscript")) and not subprocess.run(check, capture_output=True).returncode
@@ -63,7 +63,7 @@ def _has_peer() -> bool:
 
 def peer(name: str, model, trials: pd.DataFrame, sweeps: int) -> PeerRun:
     """Run the installed R package for two chains of ``sweeps``, or give recorded figures."""
-    if not sweeps or not _has_peer():
+    if not sweeps or not has_peer():
         recorded = "recorded figures from an AMD EPYC; rtmpt was not run"
         return PeerRun(RECORDED_SWEEP_SECONDS[name], RECORDED_ESS_PER_SWEEP, recorded)
     lines = []

@@ -25,7 +25,7 @@ STEPS = 30  # of the leapfrog, in a trajectory
 CODINGS = {"own SD for each level": "0 + {0} + (0 + {0} | person)", "one person intercept": "{0}"}
 
 
-def problems(device) -> dict[str, BoundTree]:
+def codings(device) -> dict[str, BoundTree]:
     condition = read_spec(HERE / "recovery.toml").conditions[0]
     source, key = condition.source, np.array([0, 1], np.uint32)
     responses, _ = once(
@@ -51,16 +51,17 @@ def problems(device) -> dict[str, BoundTree]:
     return found
 
 
-def main() -> None:
+def iteration_ms(bounds: dict[str, BoundTree], samplers: list[str]) -> pd.DataFrame:
+    """CPU time, by model and sampler."""
     with open_cores() as cpu:
         ready, rows = [], []
-        for name, bound in problems(cpu).items():
+        for name, bound in bounds.items():
             observed = observed_data(bound, cpu).observed
             engine = Engine(bound.target, bound.data, observed, (1,))
             ((chains, draws, _, _),) = cpu.answer([engine.call(climb, Each(engine.keys()))])
             ((metric, _),) = cpu.answer([engine.call(estimate_metric, draws[0], 50.0, Common(4))])
             tuning = Tuning(metric, 0.05, float(STEPS))
-            for sampler in ("hmc", "gibbs"):
+            for sampler in samplers:
                 ((moved, *_),) = cpu.answer(
                     [engine.advance(bound.sampler(sampler), chains, tuning)]
                 )
@@ -70,7 +71,13 @@ def main() -> None:
             cpu.answer([call])
             rows.append((name, sampler, (time.process_time() - began) / CHAINS / CHUNK * 1000))
     table = pd.DataFrame(rows, columns=["model", "sampler", "ms"])
-    table = table.pivot_table("ms", "model", "sampler", aggfunc="median")
+    return table.pivot_table("ms", "model", "sampler", aggfunc="median")
+
+
+def main() -> None:
+    with open_cores() as cpu:
+        bounds = codings(cpu)
+    table = iteration_ms(bounds, ["hmc", "gibbs"])
     ratios = (table / table.loc["copied by hand"]).add_suffix("_ratio")
     print(f"{hardware()}\n{table.join(ratios)}")
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from rtmpt_jax.plots.gallery import plot
     from rtmpt_jax.report.page import write_report
     from rtmpt_jax.results.fit import Fit
+    from rtmpt_jax.single_path import path_time
     from rtmpt_jax.studies.runner import study
     from rtmpt_jax.studies.simulation import simulate
     from rtmpt_jax.trees.model import Model
@@ -50,6 +51,7 @@ __all__ = [
     "path_log_cdf",
     "path_log_density",
     "path_log_survival",
+    "path_time",
     "plot",
     "predict",
     "quantile_check",
@@ -78,6 +80,7 @@ _HOMES = {
     "rtmpt_jax.models.regression": ("WeibullPriors",),
     "rtmpt_jax.report.page": ("write_report",),
     "rtmpt_jax.results.fit": ("Fit",),
+    "rtmpt_jax.single_path": ("path_time",),
     "rtmpt_jax.studies.runner": ("study",),
     "rtmpt_jax.studies.simulation": ("simulate",),
     "rtmpt_jax.trees.model": ("Model",),

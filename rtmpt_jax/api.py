@@ -1,5 +1,6 @@
 """Fit, load and inspect models."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from rtmpt_jax.data import strays
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.data.tables import Source
-from rtmpt_jax.errors import InputError
+from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike
 from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS
 from rtmpt_jax.models import tree
@@ -23,6 +24,11 @@ from rtmpt_jax.storage import netcdf, version2
 from rtmpt_jax.storage.checkpoint import Checkpoint
 from rtmpt_jax.times import DISTRIBUTIONS
 from rtmpt_jax.trees.model import Model, as_model
+
+_INSPECTED = (
+    *("process_times", "motor_times", "formulas", "contaminants", "deadline", "timeouts", "times"),
+    *("priors", "columns", "unit", "outliers"),
+)
 
 
 def _as_begun(
@@ -57,6 +63,8 @@ def fit(
     model: Model | PathLike,
     trials: Source,
     *,
+    process_times: str = "exponential",
+    motor_times: str | None = None,
     formulas: str | Sequence[str] = (),
     contaminants: bool | None = None,
     deadline: float | str | None = None,
@@ -75,12 +83,15 @@ def fit(
     device: str = "auto",
     progress: bool = True,
 ) -> Fit:
-    """Fit a hierarchical RT-MPT model (Klauer & Kellen 2018, Option 1).
+    """Fit a hierarchical RT-MPT model (Klauer & Kellen 2018).
 
     Args:
         model: A `Model`, a model file, or the name of a built-in model.
         trials: A table, a file, or a folder or list of files, with the columns person, tree,
             category, rt and maybe group.
+        process_times: "exponential", "wald" or "diffusion": the paper's Options 1 to 3.
+        motor_times: "normal", "student", "exponential" or "exgaussian". By default normal with
+            exponential processes, exponential with Wald ones, and Student with diffusions.
         formulas: Such as ``"do ~ strength + (1 | item)"`` or ``"do+ ~ log(frequency)"``. Any
             estimated parameter may have one, ``motor_sd`` too.
         contaminants: Whether some trials may be lapses or anticipations. By default they may if
@@ -110,6 +121,8 @@ def fit(
     read = BoundTree.read(
         as_model(model),
         trials,
+        process_times=process_times,
+        motor_times=motor_times,
         formulas=formulas,
         contaminants=contaminants,
         deadline=deadline,
@@ -203,25 +216,38 @@ def inspect(model: Model | PathLike, trials: Source | None = None, **options: An
         model, trials: As in `fit`.
         options: Those of `fit` that say what the model is and how the trials are read.
     """
+    if unknown := set(options) - set(_INSPECTED):
+        raise InputError(
+            f"inspect has no option '{min(unknown)}'. It has {listing(_INSPECTED, 20)}."
+        )
+    if isinstance(model, list | tuple) or (
+        isinstance(model, str) and " ~ " in model and not Path(model).is_file()
+    ):
+        raise InputError(
+            "inspect is for tree models. A regression says what it read when it is fitted."
+        )
     model = as_model(model)
     if trials is None:
-        return repr(model)
+        kinds = options.get("process_times", Model.process_times), options.get("motor_times")
+        return repr(model.with_times(*kinds))
     bound = BoundTree.read(model, trials, **options)
     table = bound.trials.table.replace({"category": {"": "(time-out)"}})
     by_cell = table.groupby(["group", "tree", "category"])
     cells = by_cell.size().to_frame("count")
     if "rt" in table:
-        cells["mean_ms"] = MS * by_cell["rt"].mean()
+        cells["mean_ms"] = MS * by_cell["rt"].mean().replace(math.inf, math.nan)
     cells["share"] = cells["count"] / cells.groupby(["group", "tree"])["count"].transform("sum")
     people = table.groupby("group")["person"].nunique()
     per_person = table.groupby("person").size()
     groups = ", ".join(f"{count} in group {group}" for group, count in people.items())
+    _, *others = bound.predictors.levels.items()
     terms = bound.estimands.coordinates.get("term", [])
     return "\n".join(
         [
-            f"{model!r}\n",
+            f"{bound.model!r}\n",
             f"{len(table):,} trials of {people.sum()} people ({groups}), "
             f"{per_person.min()} to {per_person.max()} each.",
+            *(f"{len(levels):,} levels of {name}." for name, levels in others),
             *([f"Coefficients: {', '.join(terms)}"] if terms else []),
             f"The model has {'' if bound.contaminants else 'no '}contaminants.",
             *bound.trials.notes,

@@ -1,12 +1,11 @@
 """Each tutorial's code runs, and finds what its text says."""
 
-import os
 import re
 from pathlib import Path
 
 import pytest
 
-from rtmpt_kernels.fusion import CPU_OPTIONS
+from rtmpt_jax.results.settings import BUDGETS
 
 TUTORIALS = Path(__file__).parents[1] / "docs/tutorials"
 
@@ -24,7 +23,8 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-def test_first_fit(run):
+def test_first_fit(run, monkeypatch):
+    monkeypatch.setitem(BUDGETS, "hmc", 1500)  # the wrong model need not converge to lose
     found = run("first_fit.md")
     assert found["fit"].converged
     assert found["checks"]["p_value"].min() > 0.02
@@ -33,10 +33,7 @@ def test_first_fit(run):
     assert Path("fit/report.html").exists()
 
 
-def test_regression(run, monkeypatch):
-    """With the code generator that users get, where the other tests take a quicker one."""
-    if "fusion_emitters" in os.environ["XLA_FLAGS"]:
-        monkeypatch.setitem(CPU_OPTIONS, "xla_cpu_use_fusion_emitters", True)
+def test_regression(run):
     found = run("regression.md")
     exponent = found["fit"].posterior["exponent"]
     assert abs(exponent.mean() + 0.25) < 4 * exponent.std() < 0.15

@@ -34,6 +34,10 @@ def cases() -> dict:
         "recovery design, HMC": (planned_model(model, trees, {}), "hmc"),
         "recovery design, Gibbs": (planned_model(model, trees, {}), "gibbs"),
         "with contaminants": (planned_model(model, trees, {"contaminants": True}), "hmc"),
+        **{
+            f"{kind} processes": (planned_model(model, trees, {"process_times": kind}), "hmc")
+            for kind in ("diffusion", "wald")
+        },
         "regression": (planned_model(LAW, times, {}), "hmc"),
         "regression with contaminants": (
             planned_model(LAW, times, {"contaminants": True}),
@@ -79,8 +83,9 @@ def compiled_chunk(bound, sampler: str):
 
 
 def report() -> None:
-    """The exact density's repairs are left out: they are rare."""
+    """The exact density's repairs are left out, since they are rare. Its series makes one pass."""
     rows, none = {}, {"iterations": CHUNK, "leapfrog": 0, "sweeps": 0, "jump": 0, "repair": 0}
+    none |= {"passes": 1, "panels": 0, "narrow": 0}
     for name, (bound, sampler) in cases().items():
         loops = traffic.loops(compiled_chunk(bound, sampler))
         rest = np.array(traffic.totals(loops, none))

@@ -161,3 +161,23 @@ product.defvjp(
     lambda left, right: (product(left, right), (left, right)),
     lambda kept, by: (contract(by, 1, kept[1], 1), contract(kept[0], 0, by, 0)),
 )
+
+
+def last_sum(values: Array) -> Array:
+    """Over the last axis, which it keeps. A CPU would hand a reduction to its busy thread pool."""
+    if not on_cpu():
+        return values.sum(-1, keepdims=True)
+    rows = values.reshape(-1, values.shape[-1])
+    return (rows @ np.ones(rows.shape[1], rows.dtype)).reshape(*values.shape[:-1], 1)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def repeated(values: Array, count: int) -> Array:
+    """Along a new last axis, with `last_sum` as its derivative."""
+    return jnp.broadcast_to(values[..., None], (*values.shape, count))
+
+
+repeated.defvjp(
+    lambda values, count: (repeated(values, count), None),
+    lambda count, _, by: (last_sum(by)[..., 0],),
+)

@@ -12,10 +12,10 @@ from jax.scipy.special import log_ndtr
 from jaxtyping import Array, Float, Int
 
 from rtmpt_kernels import stable, terms
-from rtmpt_kernels.fusion import materialize_on_cpu, on_cpu
+from rtmpt_kernels.fusion import materialize_on_cpu
 from rtmpt_kernels.layout import PAD, Layout, Parameters
-from rtmpt_kernels.lockstep import longest
 from rtmpt_kernels.packing import Tiles
+from rtmpt_kernels.repair import repaired
 
 _MOST_CANCELLATION = 1e6  # leaves a relative error near 1e-9
 REPAIR_BATCH = 8
@@ -102,23 +102,10 @@ def _repaired(
         cell = tiles.cell[place % len(tiles.cell)]
         return jax.nn.logsumexp(_path_values(function, layout, parameters, cell, rt[place]))
 
-    def repair_batch(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        values, hard = carry
-        places = jnp.searchsorted(
-            jnp.cumsum(hard, dtype=jnp.int32),
-            1 + jnp.arange(REPAIR_BATCH),
-            method="scan" if on_cpu() else "compare_all",
-        )
-        values = values.at[places].set(jax.vmap(one)(places), mode="drop")
-        return values, hard.at[places].set(False, mode="drop")
-
     # Nothing repairs parameters that are not numbers, and trying would hold up a whole batch.
     undefined = jnp.isnan(jnp.vstack(parameters)).any(0)[tiles.cell % len(parameters.motor_sd)]
     hard = ~jnp.isfinite(values) & ~jnp.tile(undefined, len(tiles.rt))
-    with jax.named_scope("repair"):
-        batches = longest(-(-hard.sum(dtype=jnp.int32) // REPAIR_BATCH))
-        values, _ = jax.lax.fori_loop(0, batches, repair_batch, (values, hard))
-    return values.reshape(tiles.rt.shape)
+    return repaired(values, hard, one, REPAIR_BATCH).reshape(tiles.rt.shape)
 
 
 def log_density(layout: Layout, parameters: Parameters, tiles: Tiles) -> Float[Array, "width tile"]:

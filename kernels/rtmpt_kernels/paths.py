@@ -17,6 +17,9 @@ Rows = Float[Array, " row"]
 Rates = Float[Array, "row edge"]
 Result = Float[Array | np.ndarray, "*batch"]
 
+NO_SPREAD = 1e-9
+"""With this SD and a mean of 0, the normal adds nothing to an exponential motor time."""
+
 
 class _Function(NamedTuple):
     stable: Callable[..., Array]
@@ -54,6 +57,7 @@ def _density_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tup
 
 @partial(jax.jit, static_argnums=0)
 def _broadcast(function: _Function, rt: Array, rates: Array, mean: Array, sd: Array) -> Array:
+    rates = jnp.atleast_1d(rates)
     if rates.shape[-1] == 0:
         rates = jnp.full((*rates.shape[:-1], 1), jnp.inf)
     shape = jnp.broadcast_shapes(rt.shape, rates.shape[:-1], mean.shape, sd.shape)
@@ -68,7 +72,7 @@ def _broadcast(function: _Function, rt: Array, rates: Array, mean: Array, sd: Ar
     return jnp.where((rates > 0).all(1) & (sd > 0), values, jnp.nan).reshape(shape)
 
 
-def _evaluate(function: _Function, *arguments: ArrayLike) -> Result:
+def in_float64(function: Callable[..., Array], *arguments: ArrayLike) -> Result:
     """Plain numbers give float64: as NumPy, if the caller's JAX could not hold it."""
     as_numpy = not jax.enable_x64.value
     if as_numpy and any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(arguments)):
@@ -76,8 +80,7 @@ def _evaluate(function: _Function, *arguments: ArrayLike) -> Result:
             "This needs float64. Put jit, vmap or grad in `with jax.enable_x64(True):`."
         )
     with jax.enable_x64(True):
-        rt, rates, mean, sd = (jnp.asarray(x, float) for x in arguments)
-        values = _broadcast(function, rt, jnp.atleast_1d(rates), mean, sd)
+        values = function(*(jnp.asarray(x, float) for x in arguments))
         return np.array(values) if as_numpy else values
 
 
@@ -95,7 +98,7 @@ def path_log_density(
             takes no time, so it pads paths of unequal length.
         motor_mean, motor_sd: Those of the normal before its truncation at 0, in seconds.
     """
-    return _evaluate(_DENSITY, rt, rates, motor_mean, motor_sd)
+    return in_float64(partial(_broadcast, _DENSITY), rt, rates, motor_mean, motor_sd)
 
 
 def path_log_cdf(
@@ -106,7 +109,7 @@ def path_log_cdf(
     Args:
         rt, rates, motor_mean, motor_sd: As in `path_log_density`.
     """
-    return _evaluate(_CDF, rt, rates, motor_mean, motor_sd)
+    return in_float64(partial(_broadcast, _CDF), rt, rates, motor_mean, motor_sd)
 
 
 def path_log_survival(
@@ -117,4 +120,4 @@ def path_log_survival(
     Args:
         rt, rates, motor_mean, motor_sd: As in `path_log_density`.
     """
-    return _evaluate(_SURVIVAL, rt, rates, motor_mean, motor_sd)
+    return in_float64(partial(_broadcast, _SURVIVAL), rt, rates, motor_mean, motor_sd)

@@ -1,6 +1,7 @@
 """Random variates in a fixed number of steps, so that no draw can stall a batch."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -53,3 +54,14 @@ def normal_below(bound: Float[Array, "*shape"], u: Float[Array, "*shape"]) -> Ar
     return jnp.minimum(
         normal_quantile(materialize_on_cpu(log_normal_cdfs(bound)[0] + jnp.log(u))), bound
     )
+
+
+def bisect(is_beyond: Callable[[Array], Array], low: Array, high: Array | float) -> Array:
+    """Where a condition begins to hold, within 2^-24 of the range."""
+
+    def halve(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle, step = carry
+        return middle + jnp.where(is_beyond(middle), -step, step), step / 2
+
+    found, _ = jax.lax.fori_loop(0, 23, halve, ((low + high) / 2, (high - low) / 4))
+    return found

@@ -15,7 +15,7 @@ from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.estimands import Estimands, Estimates, draws_of
 from rtmpt_jax.results.diagnostics import intervals
 from rtmpt_jax.results.fit import Fit
-from rtmpt_jax.times.exponential import PROBABILITY
+from rtmpt_jax.times.process.exponential import PROBABILITY
 
 _LEAST_BEYOND = 30  # draws on each side of a point, for a density there to be believed
 _TAIL_STRETCH = 1.5

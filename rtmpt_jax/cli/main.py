@@ -88,6 +88,8 @@ def inspect(
     model: o.ModelName,
     data: Annotated[Path | None, Argument(help="A table of trials.")] = None,
     restrict: o.Restrict = None,
+    process_times: o.ProcessTimes = "exponential",
+    motor_times: o.MotorTimes = None,
     formula: o.Formulas = None,
     contaminants: o.Contaminants = None,
     deadline: o.Deadline = None,
@@ -101,6 +103,8 @@ def inspect(
     with _plain_errors():
         options = o.reading(column, unit, outliers, deadline, timeouts)
         options |= {
+            "process_times": process_times,
+            "motor_times": motor_times,
             "formulas": formula or (),
             "times": not counts_only,
             "contaminants": contaminants,
@@ -114,6 +118,8 @@ def fit(
     data: o.Data,
     out: o.Out,
     restrict: o.Restrict = None,
+    process_times: o.ProcessTimes = "exponential",
+    motor_times: o.MotorTimes = None,
     formula: o.Formulas = None,
     contaminants: o.Contaminants = None,
     deadline: o.Deadline = None,
@@ -135,6 +141,8 @@ def fit(
         result = rtmpt.fit(
             _model(model, restrict),
             data,
+            process_times=process_times,
+            motor_times=motor_times,
             contaminants=contaminants,
             priors=o.priors(priors, prior),
             seed=seed,

@@ -16,6 +16,11 @@ Seed = Annotated[int, Option(help="The same seed gives the same draws on the sam
 Restrict = Annotated[
     list[str] | None, Option(help="Such as 'do = dn', 'g = 0.5', or a file of them.")
 ]
+ProcessTimes = Annotated[str, Option(help="exponential, wald or diffusion.")]
+MotorTimes = Annotated[
+    str | None,
+    Option(help="normal, student, exponential or exgaussian. By default the process times' usual."),
+]
 Formulas = Annotated[list[str] | None, Option(help="Such as 'do ~ strength + (1 | item)'.")]
 Column = Annotated[list[str] | None, Option(help="ROLE=NAME, such as person=id.")]
 Unit = Annotated[str | None, Option(help="ms or s. By default the median time decides.")]

@@ -8,6 +8,10 @@ HMC sees the SDs and B's *entries*: the log length of each column, and the asinh
 the diagonal over its column's diagonal. Only the latter bear on the correlations, and for two
 parameters that is Fisher's z, up to its sign. On B's own values, trajectories would diverge
 wherever a diagonal value is small.
+
+The R package's diffusion model has half-Cauchy SDs and LKJ correlations instead. The same
+coordinates and moves serve: the columns' lengths then bear on nothing, and each inverse-Wishart
+draw is a proposal, accepted by `Covariance.log_weight`.
 """
 
 from dataclasses import dataclass
@@ -19,7 +23,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
-from scipy.special import gammaln
+from scipy.special import betaln, gammaln
 
 from rtmpt_kernels.arrays import as_input
 from rtmpt_kernels.fusion import contract, materialize, materialize_on_cpu, product
@@ -40,6 +44,8 @@ class CovariancePrior(NamedTuple):
     """The degrees of freedom of the parameter's block."""
     log_constant: Float[Array, ""]
     """It normalises `Covariance.log_prior`."""
+    lkj: Float[Array, ""] | None = None
+    """The LKJ's shape. With it, ``scale_sd`` is the half-Cauchy's scale."""
 
 
 def log_scale_prior(
@@ -94,6 +100,15 @@ class Covariance:
         chi = (1 - half) * np.log(2) - gammaln(half)
         normals = -(self._later + 1) * np.log(2 * np.pi) / 2 - np.log(scale_sd)
         return CovariancePrior(*map(as_input, (abs(scale_mean), scale_sd, df, sum(chi + normals))))
+
+    def lkj_prior(self, scale: np.ndarray, shape: float) -> CovariancePrior:
+        """Its degrees of freedom make the inverse Wishart's correlations most like the LKJ's."""
+        df, later = self.same_block.sum(1) + 2 * shape - 1, self._later
+        chi = (1 - df / 2) * np.log(2) - gammaln(df / 2)
+        half = shape + (later - 1).clip(0) / 2
+        volume = later * ((2 * half - 1) * np.log(2) + betaln(half, half))
+        log_constant = sum(chi - volume + np.log(2 / np.pi / scale))
+        return CovariancePrior(*map(as_input, (0 * scale, scale, df, log_constant, float(shape))))
 
     def triangle(self, values: Entries) -> Matrix:
         """With the first values on its diagonal, and the rest below."""
@@ -157,8 +172,28 @@ class Covariance:
         """The density of the SDs and the entries."""
         log_length, below = entries[: self.size], entries[self.size :]
         chi = prior.df * (log_length - jnp.log(columns) / 2) - jnp.exp(2 * log_length) / 2
-        by_column = chi + log_scale_prior(prior, xi) + jnp.log(xi / sd)
+        by_column = chi + jnp.log(xi / sd)
+        if prior.lkj is None:
+            by_column += log_scale_prior(prior, xi)
+        else:
+            log_diagonal = jnp.log(xi / sd) + jnp.log(columns) / 2 - log_length
+            by_column += self._log_weights(prior, sd, log_diagonal, columns) - jnp.log(xi / sd)
         return prior.log_constant + by_column.sum() + jnp.log(jnp.cosh(below)).sum()
+
+    def _log_weights(
+        self, prior: CovariancePrior, sd: Vector, log_diagonal: Vector, columns: Vector
+    ) -> Vector:
+        """``log_diagonal`` is that of the correlations' Cholesky factor."""
+        of_sd = -jnp.log1p((sd / prior.scale_sd) ** 2)
+        return of_sd + prior.df * (log_diagonal + jnp.log(columns) / 2)
+
+    def log_weight(self, prior: CovariancePrior, factor: Matrix) -> Float[Array, ""] | float:
+        """Of the covariance's prior given xi, over the inverse Wishart, up to a constant."""
+        if prior.lkj is None:
+            return 0.0
+        sd, diagonal = jnp.linalg.norm(factor, axis=1), jnp.diag(factor)
+        columns = (invert_lower(factor) ** 2).sum(0) * diagonal**2
+        return (self._log_weights(prior, sd, jnp.log(diagonal / sd), columns) + jnp.log(sd)).sum()
 
     def _draw_bartlett(self, key: PRNGKeyArray, df: Vector) -> Matrix:
         diagonal, below = jax.random.split(key)
@@ -166,8 +201,19 @@ class Covariance:
         normal = jax.random.normal(below, (self.entries - self.size,))
         return self.triangle(jnp.concatenate([jnp.sqrt(chi_squared), normal]))
 
+    def _draw_xi(self, key: PRNGKeyArray, df: Vector, factor: Matrix) -> Vector:
+        """From the density xi^(df - 1) exp(-xi^2 precision_jj / 2)."""
+        return jnp.sqrt(2 * gamma(key, df / 2) / (invert_lower(factor) ** 2).sum(0))
+
     def draw_prior(self, key: PRNGKeyArray, prior: CovariancePrior) -> tuple[Matrix, Vector]:
         scale_key, key = jax.random.split(key)
+        if prior.lkj is not None:  # the correlations of a Wishart are LKJ
+            sd_key, xi_key = jax.random.split(scale_key)
+            bartlett = self._draw_bartlett(key, prior.df)
+            root = jnp.linalg.cholesky(bartlett.T @ bartlett)
+            sd = prior.scale_sd * jnp.abs(jax.random.cauchy(sd_key, (self.size,)))
+            factor = (sd / jnp.linalg.norm(root, axis=1))[:, None] * root
+            return factor, self._draw_xi(xi_key, prior.df, factor)
         xi = jnp.abs(prior.scale_mean + prior.scale_sd * jax.random.normal(scale_key, (self.size,)))
         return xi[:, None] * invert_lower(self._draw_bartlett(key, prior.df)), xi
 
@@ -204,6 +250,7 @@ class Covariance:
         self,
         key: PRNGKeyArray,
         prior: CovariancePrior,
+        old_factor: Matrix,
         xi: Vector,
         effects: Float[Array, "parameter person"],
     ) -> tuple[Matrix, Vector]:
@@ -214,8 +261,11 @@ class Covariance:
         """
         wishart_key, xi_key, accept_key = jax.random.split(key, 3)
         factor = self.draw_factor(wishart_key, prior, xi, effects)
-        precision = (invert_lower(factor) ** 2).sum(0)
-        proposal = jnp.sqrt(2 * gamma(xi_key, (prior.df + 1) / 2) / precision)
+        if prior.lkj is not None:
+            gain = self.log_weight(prior, factor) - self.log_weight(prior, old_factor)
+            factor = jnp.where(-jax.random.exponential(accept_key) < gain, factor, old_factor)
+            return factor, self._draw_xi(xi_key, prior.df, factor)
+        proposal = self._draw_xi(xi_key, prior.df + 1, factor)
         gain = log_scale_prior(prior, proposal) - log_scale_prior(prior, xi)
         accept = -jax.random.exponential(accept_key, xi.shape) < gain
         return factor, jnp.where(accept, proposal, xi)

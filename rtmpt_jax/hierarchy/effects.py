@@ -103,7 +103,7 @@ class Layer:
 
     def redrawn(self, key: PRNGKeyArray, prior: CovariancePrior, effects: Effects) -> Effects:
         """A centred Gibbs step: a new covariance, with the effects held still."""
-        drawn = self.covariance.draw_given_effects(key, prior, effects.xi, effects.values)
+        drawn = self.covariance.draw_given_effects(key, prior, *effects)
         return Effects(*drawn, effects.values)
 
     def replaced(
@@ -118,11 +118,12 @@ class Layer:
         The old covariance was drawn to suit the old effects, and would veto a large change. With
         this ratio, acceptance rests on the prior in which the covariance is integrated out.
         """
-        (_, xi, values), log_prior = self.unpack(prior, coordinates)
+        (old_factor, xi, values), log_prior = self.unpack(prior, coordinates)
         factor = self.covariance.draw_factor(key, prior, xi, values + change)
         moved = self.pack(Effects(factor, xi, values + change))
         before, after = (
-            self.covariance.log_marginal(prior, xi, x) for x in (values, values + change)
+            self.covariance.log_marginal(prior, xi, x) + self.covariance.log_weight(prior, root)
+            for root, x in ((old_factor, values), (factor, values + change))
         )
         _, new_log_prior = self.unpack(prior, moved)
         return moved, after - before + log_prior - new_log_prior

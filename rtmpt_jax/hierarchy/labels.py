@@ -1,13 +1,13 @@
 """The names of what the readout computes. Each kind of model calls for them in its own order."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.estimands import Estimands
 from rtmpt_jax.formulas.syntax import PERSON
 from rtmpt_jax.hierarchy.predictors import Predictors, Terms, suffixes
-from rtmpt_jax.hierarchy.readout import cells_of, person_cells_of
+from rtmpt_jax.hierarchy.readout import cells_of, estimated_sources
 from rtmpt_jax.hierarchy.structure import Structure
 from rtmpt_jax.parameters.declaration import Parameter
 
@@ -24,10 +24,12 @@ class Labels:
                 grouping.axis: predictors.levels[grouping.name] for grouping in predictors.groupings
             },
         )
-        for parameter in predictors.table.declared:
-            if parameter.belongs_to != "person":
-                names = [entry.name for entry in predictors.table.of(parameter)]
-                self.estimands.coordinates[parameter.belongs_to] = names
+        table = predictors.table
+        named = [(entry.parameter, entry.name) for entry in table.entries]
+        named += [(derived.derivation.reported_as, derived.name) for derived in table.derived]
+        for axis in {parameter.belongs_to for parameter, _ in named} - {PERSON}:
+            names = (name for parameter, name in named if parameter.belongs_to == axis)
+            self.estimands.coordinates[axis] = list(dict.fromkeys(names))
 
     def _add(
         self,
@@ -35,19 +37,24 @@ class Labels:
         prefix: str,
         level: str,
         by: tuple[str, ...],
-        endings: Callable[[Terms], list[str]],
+        endings: Callable[..., Iterable[str]],
     ) -> None:
         """Along the axis ``process`` or ``response``, unless formulas change the labels."""
         coordinates, word = self.estimands.coordinates, prefix.replace("_", " ")
         names: list[str] = []
         keys: dict[str, str] = {}
-        for _, name, key, meaning in self._predictors.table.of(parameter):
-            if isinstance(meaning, str):
-                labels = endings(self._predictors.terms[meaning])
-                keys |= {name + ending: word + key + ending for ending in labels}
-                names += [name + ending for ending in labels]
-            else:
-                names.append(name)
+        predictors = self._predictors
+        rows = [
+            (name, key, [predictors.terms[meaning]] if isinstance(meaning, str) else [])
+            for _, name, key, meaning in predictors.table.of(parameter)
+        ]
+        for derived in predictors.table.derived_as(parameter) if prefix != "sd_" else ():
+            key = parameter.key.format(derived.name)
+            rows.append((derived.name, key, estimated_sources(predictors, derived)))
+        for name, key, sources in rows:
+            labels = list(endings(*sources)) if sources else [""]
+            names += [name + ending for ending in labels]
+            keys |= {name + ending: word + key + ending for ending in labels if sources}
         variable, axis = prefix + parameter.name, parameter.belongs_to
         is_shared_axis = axis != "person" and names == coordinates[axis]
         axes = axis if is_shared_axis else f"{variable}_name", *by
@@ -57,8 +64,8 @@ class Labels:
     def add_cells(self, parameter: Parameter) -> None:
         """The median person's values, and the means over people."""
 
-        def cells(terms: Terms) -> list[str]:
-            return list(cells_of(terms).index)
+        def cells(*sources: Terms) -> Iterable[str]:
+            return cells_of(*sources).population.index
 
         self._add(parameter, "", "population", ("group",), cells)
         if not parameter.is_nuisance:
@@ -68,9 +75,7 @@ class Labels:
         self._add(parameter, "sd_", "population", (), lambda x: suffixes(x.predictor.person.names))
 
     def add_people(self, parameter: Parameter) -> None:
-        self._add(
-            parameter, "person_", "person", (PERSON,), lambda x: list(person_cells_of(x).index)
-        )
+        self._add(parameter, "person_", "person", (PERSON,), lambda *x: cells_of(*x).people.index)
 
     def add_coefficients(self, axes: tuple[str, ...]) -> None:
         every = self._predictors.terms.values()

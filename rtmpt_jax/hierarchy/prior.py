@@ -13,7 +13,7 @@ from rtmpt_jax.hierarchy.covariance import CovariancePrior
 from rtmpt_jax.hierarchy.effects import Layer
 from rtmpt_jax.hierarchy.predictors import Predictors
 from rtmpt_jax.hierarchy.structure import Structure
-from rtmpt_jax.parameters.declaration import Parameter
+from rtmpt_jax.parameters.declaration import LKJ, Parameter
 from rtmpt_jax.parameters.means import Density, MeanPrior
 from rtmpt_jax.parameters.people import Numbers
 from rtmpt_jax.parameters.settings import Lookup, PriorSettings, Setting, by_name, per_parameter
@@ -57,6 +57,7 @@ class PriorReader:
 
     def __init__(self, settings: PriorSettings, predictors: Predictors) -> None:
         self._settings, self._predictors = settings, predictors
+        self._lkj = settings.number(LKJ.name) if settings.values.get(LKJ.name) else None
         self._by_key: dict[str, dict[str, float]] = {}
 
     def _resolved(self, name: str) -> dict[str, float]:
@@ -138,7 +139,10 @@ class PriorReader:
                 share = 1 if is_location else SLOPE_SCALE
                 scale_mean, scale_sd = value(spread.scale_mean), value(spread.scale_sd)
                 rows.append((share * scale_mean, share * scale_sd, value(spread.extra_df)))
-        return layer.covariance.prior(*np.transpose(rows))
+        means, sds, extra_df = np.transpose(rows)
+        if self._lkj:
+            return layer.covariance.lkj_prior(sds, self._lkj)
+        return layer.covariance.prior(means, sds, extra_df)
 
     def arrays(self, structure: Structure) -> Prior:
         people, *others = structure.layers
@@ -160,10 +164,17 @@ class PriorReader:
         for terms in predictors.terms.values():
             parameter, value = terms.entry.parameter, self.lookup(terms.entry)
             spread = parameter.spread
+            of_people = "a scaled inverse-Wishart prior " + _wishart(
+                *map(value, (spread.extra_df, spread.scale_mean, spread.scale_sd))
+            )
+            if self._lkj:
+                of_people = (
+                    f"half-Cauchy({value(spread.scale_sd):.3g}) SDs and LKJ({self._lkj:g}) "
+                    "correlations."
+                )
             about = [
                 f"Population means of {{}} were {parameter.prior.words(value)}.",
-                "Person effects on {} had a scaled inverse-Wishart prior "
-                + _wishart(*map(value, (spread.extra_df, spread.scale_mean, spread.scale_sd))),
+                f"Person effects on {{}} had {of_people}",
             ]
             if not terms.predictor.is_location.all():
                 sd = value(parameter.effect_sd)

@@ -1,6 +1,7 @@
 """From a draw of the hierarchy's values to the terms as written, probabilities and milliseconds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import product
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -8,13 +9,19 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float, Int
 
+from rtmpt_jax.formulas.predictor import Predictor
 from rtmpt_jax.formulas.syntax import PERSON
 from rtmpt_jax.hierarchy.effects import spread
 from rtmpt_jax.hierarchy.predictors import Predictors, Terms
 from rtmpt_jax.hierarchy.state import Values
 from rtmpt_jax.hierarchy.structure import Membership, Structure
-from rtmpt_jax.parameters.declaration import Parameter
+from rtmpt_jax.parameters.declaration import Derivation, Parameter
+from rtmpt_jax.parameters.links import normal_rule
+from rtmpt_jax.parameters.table import Derived
 from rtmpt_kernels.arrays import as_input
+from rtmpt_kernels.fusion import each, total
+
+_MEAN_NODES = 7  # for each source of a derived quantity
 
 
 class PersonSums(NamedTuple):
@@ -39,6 +46,8 @@ class Section(NamedTuple):
 
 class Readout(NamedTuple):
     sections: dict[str, Section]
+    sources: dict[str, tuple[Section, ...]]
+    """For each derived quantity, its sources under its own labels."""
     coefficients: Float[Array, "term coefficient"]
     """To the formulas' coefficients as they are reported."""
     layers: tuple[Float[Array, "term effect"], ...]
@@ -46,12 +55,30 @@ class Readout(NamedTuple):
     """For each layer in which no person changes."""
 
 
-def cells_of(terms: Terms) -> pd.DataFrame:
-    return terms.predictor.cells(terms.predictor.formula.variables)
+class Cells(NamedTuple):
+    """The covariates' values at which something is reported, indexed by its labels' endings."""
+
+    population: pd.DataFrame
+    people: pd.DataFrame
 
 
-def person_cells_of(terms: Terms) -> pd.DataFrame:
-    return terms.predictor.cells(terms.predictor.within_people)
+def cells_of(*sources: Terms) -> Cells:
+    """Of one parameter, or of what follows from several."""
+
+    def crossed(variables: Callable[[Predictor], list[str]]) -> pd.DataFrame:
+        cells = pd.DataFrame(index=[""])
+        for predictor in (terms.predictor for terms in sources):
+            more = predictor.cells([name for name in variables(predictor) if name not in cells])
+            labels = [first + second for first in cells.index for second in more.index]
+            cells = cells.merge(more, how="cross").set_axis(labels)
+        return cells
+
+    return Cells(crossed(lambda x: x.formula.variables), crossed(lambda x: x.within_people))
+
+
+def estimated_sources(predictors: Predictors, derived: Derived) -> list[Terms]:
+    meanings = [predictors.table.meaning[key] for key in derived.sources]
+    return [predictors.terms[key] for key in meanings if isinstance(key, str)]
 
 
 def person_rows(predictors: Predictors, terms: Terms) -> dict[str | None, list[int]]:
@@ -73,11 +100,12 @@ def person_sums(sums: list[tuple[list[int], Float[np.ndarray, "summand person"]]
     return PersonSums(as_input(index), as_input(weight))
 
 
-def _person_weights(predictors: Predictors, terms: Terms) -> list[tuple[list[int], np.ndarray]]:
+def _person_weights(
+    predictors: Predictors, terms: Terms, within: pd.DataFrame
+) -> list[tuple[list[int], np.ndarray]]:
     """At each cell within people, and at the person's own values of all other variables."""
     predictor, people = terms.predictor, predictors.levels[PERSON]
-    within = person_cells_of(terms)
-    between = [v for v in predictor.formula.variables if v not in predictor.within_people]
+    between = [v for v in predictor.formula.variables if v not in within]
     theirs = pd.DataFrame(index=people)
     if between:
         first = predictor.rows.groupby(predictor.rows["person"].to_numpy())[between].first()
@@ -89,23 +117,26 @@ def _person_weights(predictors: Predictors, terms: Terms) -> list[tuple[list[int
     return [(index, cell.T) for cell in weights.reshape(len(within), len(people), -1)]
 
 
-def _section(predictors: Predictors, parameter: Parameter) -> Section:
+def _section(
+    predictors: Predictors, parameter: Parameter, rows: Iterable[tuple[str | float, Cells]]
+) -> Section:
+    """Each row is what a parameter means, and where it is wanted."""
     sizes: dict[str | None, int] = {None: predictors.coefficient_count}
     sizes |= {name: len(predictors.effect_labels(name)) for name in predictors.levels}
     matrices: Mapping[str | None, list[np.ndarray]] = {name: [] for name in sizes}
     sums: list[tuple[list[int], np.ndarray]] = []
     fixed, sds, people_fixed = [], [], []
-    for entry in predictors.table.of(parameter):
-        if not isinstance(entry.meaning, str):
+    for meaning, (cells, within) in rows:
+        if not isinstance(meaning, str):
             for name, size in sizes.items():
-                matrices[name].append(np.zeros((1, size)))
+                matrices[name].append(np.zeros((len(cells), size)))
             sds.append(np.zeros((1, sizes[PERSON])))
-            sums.append(([], np.zeros((0, predictors.people))))
-            fixed.append(parameter.link.of(entry.meaning))
-            people_fixed.append(fixed[-1])
+            sums += [([], np.zeros((0, predictors.people)))] * len(within)
+            fixed += [parameter.link.of(meaning)] * len(cells)
+            people_fixed += [parameter.link.of(meaning)] * len(within)
             continue
-        terms = predictors.terms[entry.meaning]
-        cells, weights = cells_of(terms), _person_weights(predictors, terms)
+        terms = predictors.terms[meaning]
+        weights = _person_weights(predictors, terms, within)
         for name, size in sizes.items():
             places = terms.effects[name] if name else terms.coefficients
             matrices[name].append(terms.predictor.basis_at(cells, name) @ np.eye(size)[places])
@@ -120,6 +151,21 @@ def _section(predictors: Predictors, parameter: Parameter) -> Section:
     )
 
 
+def _declared_section(predictors: Predictors, parameter: Parameter) -> Section:
+    meanings = [entry.meaning for entry in predictors.table.of(parameter)]
+    cells = [cells_of(predictors.terms[x]) if isinstance(x, str) else cells_of() for x in meanings]
+    return _section(predictors, parameter, zip(meanings, cells, strict=True))
+
+
+def _source_sections(predictors: Predictors, derivation: Derivation) -> tuple[Section, ...]:
+    derived, meaning = predictors.table.derived_as(derivation.reported_as), predictors.table.meaning
+    rows = [(x.sources, cells_of(*estimated_sources(predictors, x))) for x in derived]
+    return tuple(
+        _section(predictors, source, [(meaning[keys[place]], cells) for keys, cells in rows])
+        for place, source in enumerate(derivation.sources)
+    )
+
+
 def readout_of(predictors: Predictors) -> Readout:
     with_laws = [entry.parameter for entry in predictors.laws]
     written = [
@@ -128,9 +174,13 @@ def readout_of(predictors: Predictors) -> Readout:
     levels = [predictors.between_people.get(grouping) for grouping in predictors.levels]
     return Readout(
         sections={
-            parameter.name: _section(predictors, parameter)
+            parameter.name: _declared_section(predictors, parameter)
             for parameter in predictors.table.declared
             if parameter not in with_laws and not parameter.is_outcome
+        },
+        sources={
+            derivation.reported_as.name: _source_sections(predictors, derivation)
+            for derivation in predictors.table.derivations
         },
         coefficients=as_input(predictors.transform(reported=True)[written]),
         layers=tuple(as_input(predictors.transform(g, reported=True)) for g in predictors.levels),
@@ -149,6 +199,42 @@ def person_table(
 
 def of_people(sums: PersonSums, table: Float[Array, "row person"]) -> Float[Array, "label person"]:
     return (sums.weight * table[sums.row]).sum(0)
+
+
+def _covariance(first: Section, second: Section, values: Values) -> Float[Array, " cell"]:
+    """Of two link values, over people and other levels."""
+    layers = zip(first.effects, values.covariances, second.effects, strict=True)
+    return total([((left @ covariance) * right).sum(1) for left, covariance, right in layers])
+
+
+def _medians(section: Section, values: Values) -> Float[Array, "cell group"]:
+    return section.mean @ values.mean + section.fixed[:, None]
+
+
+def _people(section: Section, table: Array) -> Float[Array, "label person"]:
+    return of_people(section.people, table) + section.people_fixed[:, None]
+
+
+def _derived(
+    derivation: Derivation, sections: tuple[Section, ...], values: Values, table: Array
+) -> dict[str, Array]:
+    """For the median person, for each person, and by quadrature for their mean."""
+
+    def at(links: Iterable[Array]) -> Array:
+        pairs = zip(derivation.sources, links, strict=True)
+        return derivation.function(*(source.link.natural(link) for source, link in pairs))
+
+    medians, size = jnp.stack([_medians(x, values) for x in sections]), len(sections)
+    covariance = jnp.array([[_covariance(x, y, values) for x in sections] for y in sections]).T
+    roots = each(jnp.linalg.cholesky, covariance * (1 + 1e-9 * np.eye(size)) + 1e-12 * np.eye(size))
+    nodes, weights = (np.array(list(product(x, repeat=size))) for x in normal_rule(_MEAN_NODES))
+    spread = medians[..., None] + jnp.einsum("cij,nj->icn", roots, nodes)[:, :, None]
+    name = derivation.reported_as.name
+    return {
+        name: at(medians),
+        f"person_{name}": at(_people(section, table) for section in sections),
+        f"mean_{name}": at(spread) @ weights.prod(1),
+    }
 
 
 def report(
@@ -175,12 +261,14 @@ def report(
     table = person_table(readout, values, membership)
     for parameter in (x for x in structure.declared if x.name in readout.sections):
         name, link, section = parameter.name, parameter.link, readout.sections[parameter.name]
-        median = section.mean @ values.mean + section.fixed[:, None]
-        layers = zip(section.effects, values.covariances, strict=True)
-        variance = sum(((weights @ covariance) * weights).sum(1) for weights, covariance in layers)
-        people = of_people(section.people, table) + section.people_fixed[:, None]
+        median, people = _medians(section, values), _people(section, table)
+        variance = _covariance(section, section, values)
         reported |= {name: link.natural(median), f"person_{name}": link.natural(people)}
         reported[f"sd_{name}"] = section.sd @ sd
         if (mean := link.of_mean(median, jnp.expand_dims(variance, 1))) is not None:
             reported[f"mean_{name}"] = link.natural(mean)
+    for derivation in structure.derivations:
+        sections = readout.sources[derivation.reported_as.name]
+        for name, rows in _derived(derivation, sections, values, table).items():
+            reported[name] = jnp.concatenate([reported[name], rows]) if name in reported else rows
     return reported

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from rtmpt_jax.formulas.syntax import PERSON
 from rtmpt_jax.hierarchy.effects import Layer
 from rtmpt_jax.hierarchy.predictors import Predictors, Terms
-from rtmpt_jax.parameters.declaration import Parameter
+from rtmpt_jax.parameters.declaration import Derivation, Parameter
 from rtmpt_jax.parameters.people import PersonLaw
 from rtmpt_kernels.arrays import as_input
 from rtmpt_kernels.layout import PAD
@@ -64,6 +64,7 @@ class Placed(NamedTuple):
 @dataclass(frozen=True)
 class Structure:
     declared: tuple[Parameter, ...]
+    derivations: tuple[Derivation, ...]
     estimated: tuple[Placed, ...]
     layers: tuple[Layer, ...]
     """One for each grouping factor, the people's first."""
@@ -148,6 +149,7 @@ def structure_of(predictors: Predictors, grids: Mapping[str, Grid]) -> Structure
     located, owners = zip(*coefficients, *effects, strict=True)
     return Structure(
         declared=tuple(predictors.table.declared),
+        derivations=predictors.table.derivations,
         estimated=tuple(estimated),
         layers=tuple(_layer(predictors, grouping) for grouping in predictors.levels),
         laws=tuple(predictors.laws.values()),

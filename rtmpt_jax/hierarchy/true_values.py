@@ -15,9 +15,12 @@ from rtmpt_jax.hierarchy.population import Population
 from rtmpt_jax.hierarchy.predictors import Predictors, Terms
 from rtmpt_jax.hierarchy.prior import PriorReader
 from rtmpt_jax.hierarchy.readout import cells_of
-from rtmpt_jax.parameters.table import Entry
+from rtmpt_jax.parameters.links import Linear
+from rtmpt_jax.parameters.table import INTERCEPT, Entry
 from rtmpt_jax.parameters.truth import Truth
 from rtmpt_kernels.arrays import as_input
+
+_MOST_SD = 5.0  # of a log or a probit
 
 
 class Equation(NamedTuple):
@@ -42,7 +45,7 @@ def _equations(terms: Terms) -> dict[str, Equation]:
     written = entry.parameter.link.coefficient_scale * predictor.transform
     found = {k: Equation(w, True) for k, w in zip(terms.coefficient_labels, written, strict=True)}
     if predictor.formula.variables and not entry.parameter.is_outcome:
-        cells = cells_of(terms)
+        cells = cells_of(terms).population
         pairs = zip(cells.index, predictor.basis_at(cells), strict=True)
         found |= {entry.key + cell: Equation(weights, False) for cell, weights in pairs}
     return found
@@ -51,7 +54,8 @@ def _equations(terms: Terms) -> dict[str, Equation]:
 def _coefficients(
     terms: Terms, given: Mapping[str, float], fallback: float | None
 ) -> Float[np.ndarray, " basis"] | None:
-    """Each cell or coefficient that is given is an equation. A plain value sets the average."""
+    """Each cell or coefficient that is given is an equation. A plain value sets the average, and
+    any slope that is not given beside it is 0."""
     entry, predictor = terms.entry, terms.predictor
     equations = {key: equation for key, equation in _equations(terms).items() if key in given}
     rows = [equation.weights for equation in equations.values()]
@@ -66,6 +70,11 @@ def _coefficients(
         values.append(_link(entry, entry.key, average))
         rows.append(predictor.fixed_basis.mean(0))
         start = values[-1] * predictor.is_location
+        intercept = entry.coefficient(INTERCEPT)
+        if only_slopes and intercept in terms.coefficient_labels and intercept not in equations:
+            written = zip(terms.coefficient_labels, predictor.transform, strict=True)
+            zeros = [weights for label, weights in written if label not in (*equations, intercept)]
+            rows, values = rows + zeros, values + [0.0] * len(zeros)
     elif not determined:
         return None
     solution = start + np.linalg.lstsq(np.array(rows), values - np.dot(rows, start))[0]
@@ -123,6 +132,12 @@ def population_of(truth: Truth, predictors: Predictors) -> Population:
     names = effects + [entry.key for entry, law in predictors.laws.items() if law.has_true_mean]
     root = truth.person_factor(names, canonical)
     sds = dict(zip(names, np.linalg.norm(root, axis=1), strict=True))
+    for key, terms in predictors.terms.items():
+        if not isinstance(terms.entry.parameter.link, Linear) and sds.get(key, 0) > _MOST_SD:
+            raise InputError(
+                f"The true SD of {key} is {sds[key]:g}, but it is on the scale of the "
+                "coefficients, such as a log or a probit, and not in ms. A usual one is 0.1 to 0.5."
+            )
     transform = predictors.transform(PERSON, reported=True)
     signs = [
         np.sign(terms.entry.parameter.link.coefficient_scale)

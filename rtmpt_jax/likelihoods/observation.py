@@ -80,7 +80,7 @@ class Observation:
 
     def pointwise(self, inputs: Inputs, data: Data) -> Pointwise:
         occasion, seen = data.schedule.occasion, data.seen
-        values = self.likelihood.log_density(inputs.task, data)
+        values = self.likelihood.log_density(*inputs, data)
         share = jnp.zeros_like(values)
         if inputs.logit is not None:
             logit = logit_at_occasions(inputs.logit, data)[occasion]

@@ -103,8 +103,10 @@ class Likelihood(Protocol[Layout, Packed, Inputs]):
 
     def inputs(self, links: LinkValues, data: Data[Layout, Packed]) -> Inputs: ...
 
-    def log_density(self, inputs: Inputs, data: Data[Layout, Packed]) -> Trials:
-        """Exact, per second. A time-out's value is not read."""
+    def log_density(
+        self, inputs: Inputs, logit: OnGrid | None, data: Data[Layout, Packed]
+    ) -> Trials:
+        """Per second, and exact once any contaminant is added. A time-out's value is not read."""
 
     def log_survival(
         self, inputs: Inputs, data: Data[Layout, Packed], exact: bool

@@ -15,11 +15,12 @@ from rtmpt_jax.formulas.syntax import PERSON
 from rtmpt_jax.hierarchy.prediction import Draws, levels_of_people, link_at, variance_at
 from rtmpt_jax.hierarchy.predictors import Predictors
 from rtmpt_jax.likelihoods.regression.likelihood import RegressionLikelihood
+from rtmpt_jax.parameters.links import normal_rule
 from rtmpt_jax.parameters.table import INTERCEPT
-from rtmpt_jax.times.shifted import RATE, SHIFT
+from rtmpt_jax.times.regression.shifted import RATE, SHIFT
 from rtmpt_kernels.arrays import as_input
 
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
+_NODES, _WEIGHTS = normal_rule(15)
 
 
 def _mean_excess(
@@ -64,9 +65,7 @@ def mean_rt(
         centre, sd = link(name), np.sqrt(variance(name))
         if not sd.any():
             return [(centre, 1.0)]
-        return [
-            (centre + x * sd, w) for x, w in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True)
-        ]
+        return [(centre + x * sd, w) for x, w in zip(_NODES, _WEIGHTS, strict=True)]
 
     log_rate, of_rate, mean = link(RATE.name), variance(RATE.name), MS * link(SHIFT.name)
     for point in itertools.product(

@@ -27,8 +27,8 @@ from rtmpt_jax.models.posterior import Posterior
 from rtmpt_jax.parameters.people import PersonValues
 from rtmpt_jax.samplers.chain import CHUNK, Advanced, Chain, Tuning
 from rtmpt_jax.target import Scalar
-from rtmpt_jax.times.exponential import PARAMETERS
-from rtmpt_jax.times.normal_motor import MOTOR_TIME
+from rtmpt_jax.times.motor import MOTOR_TIME
+from rtmpt_jax.times.process.exponential import PARAMETERS
 from rtmpt_jax.trees.lowering import Lowered
 from rtmpt_kernels import latent as latent_draws
 from rtmpt_kernels.arrays import as_input

@@ -27,7 +27,7 @@ from rtmpt_jax.parameters.table import INTERCEPT, Entry, ParameterTable
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Sampler
 from rtmpt_jax.times import DISTRIBUTIONS
-from rtmpt_jax.times.shifted import EXTRA_DF, RATE, SHIFT, Shifted
+from rtmpt_jax.times.regression.shifted import EXTRA_DF, RATE, SHIFT, Shifted
 
 DEFAULT_DISTRIBUTION = "weibull"
 _CONTAMINANTS = replace(CONTAMINANTS, spread=replace(CONTAMINANTS.spread, extra_df=EXTRA_DF))

@@ -1,10 +1,11 @@
 """An RT-MPT model bound to labelled trials and priors."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -15,11 +16,13 @@ from rtmpt_jax.data.columns import numbers
 from rtmpt_jax.data.reading import read_trials
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.data.trials import Trials
+from rtmpt_jax.devices.programs import precision
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.formulas.syntax import PERSON, Formula, parse
 from rtmpt_jax.hierarchy.labels import Labels
 from rtmpt_jax.hierarchy.prediction import levels_of_people, link_at
 from rtmpt_jax.hierarchy.prior import settings_of
+from rtmpt_jax.hierarchy.readout import estimated_sources
 from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS, LOG_SD, MEDIAN
 from rtmpt_jax.likelihoods.protocol import Arrangement
 from rtmpt_jax.likelihoods.tree.arrangement import arrange
@@ -27,19 +30,40 @@ from rtmpt_jax.likelihoods.tree.likelihood import TreeLikelihood
 from rtmpt_jax.models import gibbs, tree_remarks
 from rtmpt_jax.models.bound import BoundModel, Description, Prediction, parsed, prepared, wanted_by
 from rtmpt_jax.models.jumping import JumpingPosterior
-from rtmpt_jax.parameters.settings import PriorChoice, PriorSettings, documented
-from rtmpt_jax.parameters.table import Entry, ParameterTable
+from rtmpt_jax.parameters.declaration import LKJ, Derivation
+from rtmpt_jax.parameters.settings import PriorChoice, PriorSettings, Setting, by_name, documented
+from rtmpt_jax.parameters.table import Derived, Entry, ParameterTable
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Sampler
 from rtmpt_jax.target import Responses
-from rtmpt_jax.times import exponential, normal_motor
-from rtmpt_jax.times.normal_motor import MOTOR_SD, MOTOR_TIME
+from rtmpt_jax.times import PROCESS_TIMES
+from rtmpt_jax.times.motor import MOTOR_SD, MOTOR_TIMES
+from rtmpt_jax.times.process import exponential
+from rtmpt_jax.times.process.exponential import PROBABILITY
 from rtmpt_jax.trees.model import Model
 
 FAMILY = "rtmpt"
+_OF_THE_TREES = "text", "restrictions", "response_map"
+
+
+def settings_for(model: Model) -> dict[str, Setting]:
+    parameters = PROBABILITY, *model.kind.parameters, model.motor.mean, *model.motor.others
+    declared = settings_of((*parameters, CONTAMINANTS), MEDIAN, LOG_SD)
+    return declared | by_name(x for x in model.kind.settings if x.name in (*declared, LKJ.name))
+
+
 SETTINGS = settings_of(
-    (*exponential.PARAMETERS, *normal_motor.PARAMETERS, CONTAMINANTS), MEDIAN, LOG_SD
+    [
+        *exponential.PARAMETERS,
+        *(p for kind in PROCESS_TIMES.values() for p in kind.parameters),
+        *(p for motor in MOTOR_TIMES.values() for p in (motor.mean, *motor.others)),
+        CONTAMINANTS,
+    ],
+    MEDIAN,
+    LOG_SD,
+    LKJ,
 )
+"""Those of all kinds of time."""
 
 
 class Priors(PriorSettings):
@@ -60,9 +84,11 @@ def _by_key(model: Model, formulas: Sequence[Formula]) -> dict[str, Formula]:
     found: dict[str, Formula] = {}
     for formula in formulas:
         target = formula.target
-        keys = [model.table.canonical(target if "[" in target else "".join(target.split()))]
+        written = target if target.startswith("motor[") else "".join(target.split())
+        keys = list(dict.fromkeys(map(model.table.canonical, model.kind.spelled_out(written))))
+        keys = [key for key in keys if key in known] or keys
         if target == "motor" and target not in model.processes:
-            keys = list(model.table.keys(MOTOR_TIME))
+            keys = list(model.table.keys(model.motor.mean))
         if keys[0] not in known:
             raise InputError(
                 f"The formula '{formula.text}' is not for an estimated parameter. Use motor or one "
@@ -104,6 +130,11 @@ class BoundTree(BoundModel):
             raise InputError("The model has no process to estimate.")
         if not self.times and (self.contaminants or self.timeouts):
             raise InputError("Contaminants and deadlines need the times.")
+        if self.model.stated_times and not self.times:
+            raise InputError("A fit of the counts alone has no kind of process or motor time.")
+        edges = [edge for path in self.model.paths for edge in path.edges]
+        if self.model.process_times != "exponential" and not any(map(self.model.is_timed, edges)):
+            raise InputError("No process takes time, so leave out the kind of process time.")
         keys = [entry.key for entry in self.table.entries]
         if twice := [key for key in keys if keys.count(key) > 1]:
             raise InputError(f"A process cannot be called '{twice[0]}'. Rename it.")
@@ -118,22 +149,27 @@ class BoundTree(BoundModel):
         formulas: str | Sequence[str] = (),
         contaminants: bool | None = None,
         times: bool = True,
+        process_times: str = Model.process_times,
+        motor_times: str | None = None,
         priors: PriorChoice = None,
         **options: Any,
     ) -> Self:
         """The arguments are those of `fit`, and ``options`` those of `reading.Options`."""
+        model = model.with_times(process_times, motor_times)
         read = parsed(formulas, options.get("columns"))
         _by_key(model, read)  # a wrong name fails before a long file is read
         trials = read_trials(model, source, wanted_by(read), with_times=times, **options)
         trials = _without_placeholders(model, _by_key(model, read), trials)
         chosen = contaminants if times else bool(contaminants)
-        settled = prepared(trials, PriorSettings.of(SETTINGS, priors), read, chosen, options)
+        settled = prepared(
+            trials, PriorSettings.of(settings_for(model), priors), read, chosen, options
+        )
         return cls(*settled, model, bool(times))
 
     @cached_property
     def table(self) -> ParameterTable:
         if not self.times:
-            return self.model.table.only(exponential.PROBABILITY)
+            return self.model.table.only(PROBABILITY)
         return self.model.table.plus([Entry.of(CONTAMINANTS, "rate")] if self.contaminants else [])
 
     @property
@@ -171,11 +207,15 @@ class BoundTree(BoundModel):
     def _label(self, labels: Labels) -> None:
         with_laws = [entry.parameter for entry in self.predictors.laws]
         normal = [parameter for parameter in self.table.declared if parameter not in with_laws]
-        for parameter in normal:
+        derived = [derivation.reported_as for derivation in self.table.derivations]
+        first = [parameter for parameter in exponential.PARAMETERS if parameter in normal + derived]
+        reported = list(dict.fromkeys(first + normal))
+        for parameter in reported:
             labels.add_cells(parameter)
         labels.add_coefficients(("term", "group"))
-        for parameter in normal:
-            labels.add_sds(parameter)
+        for parameter in reported:
+            if parameter in normal:
+                labels.add_sds(parameter)
             labels.add_people(parameter)
         if MOTOR_SD in with_laws:
             add = labels.estimands.add
@@ -187,6 +227,7 @@ class BoundTree(BoundModel):
         if name == "hmc":
             return hmc.advance
         beyond = {
+            "other times than exponential processes and a normal motor": self.model.stated_times,
             "item effects or other grouping factors": len(self.predictors.groupings) > 1,
             "covariates that change from trial to trial": self.likelihood.per_trial,
             "a formula for the motor SD or for contaminants": any(
@@ -207,21 +248,34 @@ class BoundTree(BoundModel):
         return table if self.times else table.drop(columns="rt")
 
     def predicted(self, draws: xr.Dataset, table: pd.DataFrame) -> list[Prediction]:
-        """Of each parameter whose covariates the table has."""
+        """Of each parameter whose covariates the table has, and of what follows from those."""
         predictors, found = self.predictors, []
         levels = levels_of_people(predictors, table)
-        for parameter, name, _, meaning in self.table.entries:
-            terms = predictors.terms.get(str(meaning))
-            if not (
-                terms and terms.has_formula and {*terms.predictor.formula.variables} <= {*table}
-            ):
+        entries = {entry.key: entry for entry in self.table.entries}
+        wanted = [
+            Derived(Derivation(x.parameter, (x.parameter,), lambda value: value), x.name, (x.key,))
+            for x in self.table.entries
+            if x not in predictors.laws
+        ]
+
+        def value(key: str, group: int) -> np.ndarray | float:
+            parameter, _, _, meaning = entries[key]
+            if not isinstance(meaning, str):
+                return meaning
+            terms = predictors.terms[meaning]
+            return parameter.link.natural(link_at(predictors, terms, draws, table, levels, group))
+
+        for derived in (*self.table.derived, *wanted):
+            sources = estimated_sources(predictors, derived)
+            needed = {name for terms in sources for name in terms.predictor.formula.variables}
+            if not any(terms.has_formula for terms in sources) or not needed <= {*table}:
                 continue
             for number, group in enumerate(predictors.groups[:1] if levels else predictors.groups):
-                link = link_at(predictors, terms, draws, table, levels, number)
-                labels = {"quantity": parameter.name, "name": name} | (
-                    {} if levels else {"group": group}
-                )
-                found.append(Prediction(labels, parameter.link.natural(link)))
+                values = np.broadcast_arrays(*(value(key, number) for key in derived.sources))
+                with precision(), jax.default_device("cpu"):
+                    predicted = np.asarray(derived.derivation.function(*values))
+                labels = {"quantity": derived.derivation.reported_as.name, "name": derived.name}
+                found.append(Prediction(labels | ({} if levels else {"group": group}), predicted))
         return found
 
     def remarks(self) -> list[str]:
@@ -235,8 +289,8 @@ class BoundTree(BoundModel):
     def _model_words(self) -> str:
         model = self.model
         kind = (
-            "RT-MPT model (Klauer & Kellen, 2018), with exponential process times and "
-            "truncated-normal motor times,"
+            f"RT-MPT model (Klauer & Kellen, 2018), with {model.kind.words} and "
+            f"{model.motor.words},"
             if self.times
             else "latent-trait MPT model, without the response times,"
         )
@@ -248,25 +302,32 @@ class BoundTree(BoundModel):
     def describe(self) -> Description:
         return {
             "family": FAMILY,
-            "model": asdict(self.model),
+            "model": {name: vars(self.model)[name] for name in _OF_THE_TREES},
             "priors": dict(self.priors.values),
             "formulas": [[formula.text, formula.person_column] for formula in self.formulas],
             "options": {
                 "times": self.times,
                 "contaminants": self.contaminants,
                 "timeouts": self.timeouts,
+                **self.model.stated_times,
             },
         }
 
     @classmethod
     def restore(cls, description: Description, trials: Trials) -> Self:
-        model = description["model"]
-        responses = tuple(tuple(entry) for entry in model["response_map"])
+        (text, restrictions, responses), options = (
+            map(description["model"].get, _OF_THE_TREES),
+            dict(description["options"]),
+        )
+        kinds = {
+            name: options.pop(name) for name in ("process_times", "motor_times") if name in options
+        }
+        model = Model(text, tuple(restrictions), tuple(map(tuple, responses)), **kinds)
         return cls(
             trials=trials,
-            priors=PriorSettings(SETTINGS, description["priors"]),
+            priors=PriorSettings(settings_for(model), description["priors"]),
             formulas=tuple(parse(*entry) for entry in description["formulas"]),
             planned=False,
-            model=Model(model["text"], tuple(model["restrictions"]), responses),
-            **description["options"],
+            model=model,
+            **options,
         )

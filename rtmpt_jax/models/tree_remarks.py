@@ -1,5 +1,7 @@
 """What these trials can and cannot say about a tree model, known before it is fitted."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -11,36 +13,40 @@ from rtmpt_jax.trees.lowering import Copy, unidentified_by_counts
 from rtmpt_jax.trees.model import Model
 
 
-def _copies_for_counts(model: Model, predictors: Predictors) -> tuple[Copy, ...]:
+def _copies_for_counts(model: Model, plain: Model, predictors: Predictors) -> tuple[Copy, ...]:
     """The trees in each condition that changes a probability within people, if there are few.
 
     Items are no conditions, and a continuous covariate counts as above or below its mean.
     """
-    cell = np.zeros((len(predictors.rows), len(model.parameters)), int)
-    for key in model.free_probabilities:
-        terms = predictors.terms[key]
-        predictor, rows = terms.predictor, terms.predictor.rows
-        if within := predictor.within_people:
-            sides = [
-                rows[v] if predictor.is_discrete(v) else rows[v] > rows[v].mean() for v in within
-            ]
-            by_cell = rows.groupby([side.to_numpy() for side in sides])
-            cell[terms.applies, model.parameters.index(key)] = by_cell.ngroup()
-    if not few_copies(model, predictors.rows, cell):
+    cell, table = np.zeros((len(predictors.rows), len(plain.parameters)), int), model.table
+    for key in plain.free_probabilities:
+        place = plain.parameters.index(key)
+        for source in [key] if key in table.meaning else model.kind.node_keys(key, True):
+            terms = predictors.terms.get(str(table.meaning[source]))
+            if terms and (within := terms.predictor.within_people):
+                predictor, rows = terms.predictor, terms.predictor.rows
+                sides = [
+                    rows[v] if predictor.is_discrete(v) else rows[v] > rows[v].mean()
+                    for v in within
+                ]
+                by_cell = rows.groupby([cell[terms.applies, place], *map(np.asarray, sides)])
+                cell[terms.applies, place] = by_cell.ngroup()
+    if not few_copies(plain, predictors.rows, cell):
         return ()
-    copies, _ = copies_for(model, predictors.rows, cell)
+    copies, _ = copies_for(plain, predictors.rows, cell)
     return copies
 
 
 def about_design(model: Model, predictors: Predictors, times: bool) -> list[str]:
-    copies, remarks = _copies_for_counts(model, predictors), []
+    plain = replace(model, process_times=Model.process_times, motor_times=Model.motor_times)
+    copies, remarks = _copies_for_counts(model, plain, predictors), []
     seen = np.isin(model.trees, predictors.rows["tree"].unique())
     if unseen := [name for name, has in zip(model.trees, seen, strict=True) if not has]:
         remarks.append(
             f"There are no trials of {listing(unseen)}. Parameters that occur only there show "
             "their prior."
         )
-    if copies and (names := unidentified_by_counts(model, copies, seen)):
+    if copies and (names := unidentified_by_counts(plain, copies, seen)):
         basis = "the assumed distributions of the times" if times else "their priors"
         remarks.append(
             f"The counts alone do not identify {listing(names, 20)}. Their estimates rest on "

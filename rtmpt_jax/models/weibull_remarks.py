@@ -10,7 +10,7 @@ from rtmpt_jax.data.columns import MS
 from rtmpt_jax.errors import listing
 from rtmpt_jax.hierarchy.prediction import link_at
 from rtmpt_jax.hierarchy.predictors import Predictors
-from rtmpt_jax.times.shifted import RATE
+from rtmpt_jax.times.regression.shifted import RATE
 
 _MOST_AT_ONCE = 5  # of one person's fastest trials
 _LEAST_GAP = 0.05  # as a share of the distance from the next time to the median

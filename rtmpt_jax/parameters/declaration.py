@@ -1,12 +1,22 @@
 """All that the rest of the package knows about a kind of parameter."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from jaxtyping import Array
 
 from rtmpt_jax.parameters.links import Link
 from rtmpt_jax.parameters.means import Normal, RangeOrGamma
 from rtmpt_jax.parameters.people import PersonLaw
 from rtmpt_jax.parameters.settings import Setting
+
+LKJ = Setting(
+    "lkj",
+    None,
+    "If this is given, people's correlations are LKJ with this shape, and their SDs are "
+    "half-Cauchy with the scales scale_sd and motor_scale_sd.",
+)
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,8 @@ class Parameter:
     """For messages. Only parameters with the same noun can be set equal."""
     title: str
     """For the axis of a plot, with the unit."""
-    belongs_to: Literal["process", "response", "person"] = "person"
-    """A model has one of it for each process, one for each response, or just one."""
+    belongs_to: Literal["process", "outcome", "response", "person"] = "person"
+    """A model has one of it for each process, outcome or response, or just one."""
     key: str = "{}"
     """What users call it, given the name of its process or response, or else its own."""
     link: Link
@@ -64,3 +74,12 @@ class Parameter:
         parts = [part for part in (self.prior, self.spread, self.person_law) if part]
         fields = [field for part in parts for field in vars(part).values()]
         return [field for field in (*fields, self.effect_sd) if isinstance(field, Setting)]
+
+
+class Derivation(NamedTuple):
+    """A quantity that is reported like a parameter, but follows from others."""
+
+    reported_as: Parameter
+    sources: tuple[Parameter, ...]
+    function: Callable[..., Array]
+    """From the sources' values to its own, all in users' units."""

@@ -13,6 +13,12 @@ from rtmpt_jax.data.columns import MS
 Values = TypeVar("Values", jax.Array, np.ndarray)
 
 
+def normal_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Hermite nodes and weights for the mean over a standard normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
+
+
 @dataclass(frozen=True)
 class Link(ABC):
     @abstractmethod
@@ -24,7 +30,7 @@ class Link(ABC):
         """The inverse of `natural`. It is not finite for a value out of range."""
 
     def of_mean(self, link: Values, variance: Values) -> Values | None:
-        """The link value of the mean over normal link values, if it has a closed form."""
+        """The link value of the mean over normal link values, if it is reported."""
         return None
 
     @property
@@ -91,6 +97,27 @@ class Linear(Link):
     @property
     def coefficient_scale(self) -> float:
         return self.display_unit
+
+
+@dataclass(frozen=True)
+class Bounded(Link):
+    """The natural value lies ``logistic(slope * link)`` of the way from ``low`` to ``high``."""
+
+    low: float
+    high: float
+    slope: float = 1.0
+
+    def natural(self, link: Values) -> Values:
+        return self.low + (self.high - self.low) * Logit().natural(self.slope * link)
+
+    def of(self, natural: float) -> float:
+        return float(special.logit((natural - self.low) / (self.high - self.low)) / self.slope)
+
+    def of_mean(self, link: Values, variance: Values) -> Values:
+        xp, (nodes, weights) = link.__array_namespace__(), normal_rule(15)
+        spread = link[..., None] + xp.sqrt(variance)[..., None] * nodes
+        share = Logit().natural(self.slope * spread) @ weights
+        return xp.log(share / (1 - share)) / self.slope
 
 
 SECONDS = Linear(MS, least=0.0)

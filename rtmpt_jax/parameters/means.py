@@ -90,13 +90,18 @@ class Normal:
 
     def _parameters(self, value: Lookup) -> tuple[float, float]:
         mean = value(self.mean)
-        return self.mean_link.of(mean) if self.mean_link else mean, value(self.sd)
+        link = self.mean_link.of(mean) if self.mean_link else mean
+        if not math.isfinite(link):
+            raise InputError(f"The prior setting {self.mean.name} cannot be {mean:g}.")
+        return link, value(self.sd)
 
     def density(self, value: Lookup) -> Density:
         return Density.normal(*self._parameters(value))
 
     def words(self, value: Lookup) -> str:
-        return "Normal({:.3g}, {:.3g})".format(*self._parameters(value))
+        mean, sd = self._parameters(value)
+        centre = f"the link of {value(self.mean):.3g}" if self.mean_link else f"{mean:.3g}"
+        return f"Normal({centre}, {sd:.3g})"
 
 
 @dataclass(frozen=True)

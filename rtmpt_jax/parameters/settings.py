@@ -50,7 +50,8 @@ class Setting:
         if float(value) <= 0 and not self.signed:
             raise InputError(f"The prior setting {self.name} must be positive: {value}.")
         if float(value) >= self.below:
-            raise InputError(f"The prior setting {self.name} must be below {self.below:g}.")
+            unit = " seconds" if self.is_time else ""
+            raise InputError(f"The prior setting {self.name} must be below {self.below:g}{unit}.")
         return float(value)
 
 
@@ -99,7 +100,10 @@ class PriorSettings:
         if not isinstance(given, Mapping | str | None):
             raise InputError("The priors must be Priors, a mapping of their settings, or 'paper'.")
         stated: dict[str, Any] = {"preset": given} if isinstance(given, str) else dict(given or {})
-        preset, base = stated.pop("preset", "default"), dict(defaults or {})
+        preset, base = (
+            stated.pop("preset", "default"),
+            {name: value for name, value in (defaults or {}).items() if name in declared},
+        )
         if preset not in ("default", "paper"):
             raise InputError(f"The preset of priors is 'default' or 'paper', not {preset!r}.")
         if preset == "paper":
@@ -127,7 +131,7 @@ class PriorSettings:
             raise AttributeError(f"There is no prior setting '{name}'.") from None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, PriorSettings) and self.values == other.values
+        return isinstance(other, PriorSettings) and self.stated == other.stated
 
     def __repr__(self) -> str:
         return f"Priors({', '.join(f'{name}={x!r}' for name, x in self.stated.items())})"
@@ -180,7 +184,8 @@ def per_parameter(
     for key, value in given.items():
         name = key if key in names else canonical(key)
         if name not in names and key != "*":
-            raise InputError(f"{setting} has no parameter '{key}'; it has {listing(names, 30)}.")
+            known = listing(names, 30) or "none"
+            raise InputError(f"{setting} has no parameter '{key}'; it has {known}.")
         if values.setdefault(name, value) != value:
             raise InputError(f"{setting} gives two values for '{name}' under its equal names.")
     return np.array([values.get(name, values.get("*", default)) for name in names], float)

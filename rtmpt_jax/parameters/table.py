@@ -1,12 +1,11 @@
 """The parameter table: every parameter of one model, under each of its names."""
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from rtmpt_jax.parameters.declaration import Parameter
+from rtmpt_jax.parameters.declaration import Derivation, Parameter
 
 INTERCEPT = "Intercept"
 
@@ -37,12 +36,20 @@ class Entry(NamedTuple):
         return self.key if is_level else self.coefficient(term)
 
 
+class Derived(NamedTuple):
+    derivation: Derivation
+    name: str
+    sources: tuple[str, ...]
+    """Their keys."""
+
+
 @dataclass(frozen=True)
 class ParameterTable:
     entries: tuple[Entry, ...]
     """In the order of the summary."""
     left_out: tuple[Entry, ...] = ()
     """Of a fit that does without them. Formulas and priors for these are passed over."""
+    derived: tuple[Derived, ...] = ()
 
     @cached_property
     def estimated(self) -> tuple[Entry, ...]:
@@ -64,7 +71,14 @@ class ParameterTable:
         return ParameterTable(kept, tuple(entry for entry in self.entries if entry not in kept))
 
     def plus(self, entries: Iterable[Entry]) -> "ParameterTable":
-        return ParameterTable((*self.entries, *entries), self.left_out)
+        return replace(self, entries=(*self.entries, *entries))
+
+    def derived_as(self, parameter: Parameter) -> list[Derived]:
+        return [x for x in self.derived if x.derivation.reported_as == parameter]
+
+    @property
+    def derivations(self) -> tuple[Derivation, ...]:
+        return tuple(dict.fromkeys(x.derivation for x in self.derived))
 
     @cached_property
     def meaning(self) -> dict[str, str | float]:
@@ -72,6 +86,7 @@ class ParameterTable:
 
     def canonical(self, key: str) -> str:
         """A key such as ``do+[weak]`` or ``do: x``, under the name that stands for its equals."""
-        name = re.split(r"[\[:]", key)[0]
+        names = [name for name in self.meaning if f"{key}:".startswith((f"{name}[", f"{name}:"))]
+        name = max(names, key=len, default=key)
         meant = self.meaning.get(name)
         return meant + key[len(name) :] if isinstance(meant, str) else key

@@ -69,9 +69,11 @@ class Truth:
         return tuple(dict.fromkeys(group for value in by_group for group in value))
 
     def of_group(self, group: str) -> dict[str, float]:
-        given = {k: v.get(group) if isinstance(v, Mapping) else v for k, v in self.means.items()}
-        means = {key: float(value) for key, value in given.items() if isinstance(value, Real)}
-        if lacking := [key for key in given if key not in means]:
+        means = {
+            key: value.get(group, math.nan) if isinstance(value, Mapping) else value
+            for key, value in self.means.items()
+        }
+        if lacking := [key for key, x in means.items() if not isinstance(x, Real) or math.isnan(x)]:
             raise InputError(f"The truth lacks a number for {listing(lacking)} in group '{group}'.")
         return means
 

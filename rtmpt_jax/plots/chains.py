@@ -9,7 +9,7 @@ from rtmpt_jax.estimands import draws_of
 from rtmpt_jax.plots.canvas import legend, look, panels, wrapped
 from rtmpt_jax.plots.estimates import MOST_PANELS
 from rtmpt_jax.results.fit import Fit
-from rtmpt_jax.times.exponential import PROBABILITY
+from rtmpt_jax.times.process.exponential import PROBABILITY
 
 _WORST = 8
 _RANK_BINS = 12

@@ -8,7 +8,7 @@ from rtmpt_jax.data.trials import ONE_GROUP
 from rtmpt_jax.estimands import Estimands
 from rtmpt_jax.plots.canvas import bars, legend, look, panels, wrapped
 from rtmpt_jax.results.fit import Fit
-from rtmpt_jax.times.exponential import PROBABILITY, TIMES
+from rtmpt_jax.times.process.exponential import PROBABILITY, TIMES
 
 MOST_PANELS = 48
 

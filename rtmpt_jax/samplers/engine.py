@@ -58,6 +58,10 @@ class Engine:
     calls: int = 0
     """With the seed, this count makes the next keys."""
 
+    def __post_init__(self) -> None:
+        self.quick = self.target
+        """The target as it was given. A run may go over to its careful form."""
+
     def keys(self, count: int = CHAINS) -> np.ndarray:
         self.calls += 1
         stream = hashlib.shake_128(json.dumps([*self.seed, self.calls]).encode())

@@ -96,16 +96,27 @@ def gradient_error(
     return jnp.median(jnp.linalg.norm(each(error, draws), axis=1))
 
 
+def _gradient_error(engine: Engine, explorers: Sequence[Explorer], metric: Held) -> Work[float]:
+    draws = history(explorers, _ERROR_DRAWS)
+    return (yield from result_of(engine.call(gradient_error, draws, metric, static=engine.quick)))
+
+
 def _mend_gradient(engine: Engine, explorers: Sequence[Explorer], metric: Held) -> Work[bool]:
     """No step size makes up for a wrong gradient. If it is wrong, go over to the careful one."""
     if engine.target == engine.target.careful:
         return False
-    error = yield from result_of(
-        engine.call(gradient_error, history(explorers, _ERROR_DRAWS), metric)
-    )
+    error = yield from _gradient_error(engine, explorers, metric)
     if error > _MOST_GRADIENT_ERROR:
         engine.target = engine.target.careful
     return bool(error > _MOST_GRADIENT_ERROR)
+
+
+def _retry_quick_gradient(engine: Engine, tuned: Sequence[Tuned]) -> Work[None]:
+    """It may have been wrong only where the chains began."""
+    if engine.target != engine.quick:
+        works = [_gradient_error(engine, mode.explorers, mode.tuning.metric) for mode in tuned]
+        if max((yield from together(works))) < _MOST_GRADIENT_ERROR / 2:
+            engine.target = engine.quick
 
 
 def tune(
@@ -176,4 +187,5 @@ def explore(
     groups = overlapping(_moved(arrived))
     del arrived
     tuned = yield from together([tune(engine, group, _EXPLORING, jumps) for group in groups])
+    yield from _retry_quick_gradient(engine, tuned)
     return _moved(tuned), jumps

@@ -108,7 +108,9 @@ def knows(bound: BoundModel) -> bool:
         DEFAULTS[described["family"]]
     ):
         return False
-    return isinstance(bound, BoundTree) or not (described["formulas"] or described["timeouts"])
+    if isinstance(bound, BoundTree):
+        return not bound.model.stated_times
+    return not (described["formulas"] or described["timeouts"])
 
 
 def description(described: Mapping[str, Any], terse: bool) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from rtmpt_jax.data.tables import Source, read_table
 from rtmpt_jax.data.trials import ONE_GROUP
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike
-from rtmpt_jax.models.bound import BoundModel, parsed
+from rtmpt_jax.models.bound import BoundModel, parsed, wanted_by
 from rtmpt_jax.models.regression import DEFAULT_DISTRIBUTION, BoundRegression, rate_first
 from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.parameters.settings import PriorChoice
@@ -22,7 +22,8 @@ from rtmpt_jax.trees.model import Model, as_model
 
 Counts = int | Mapping[str, int]
 Plan: TypeAlias = Source
-OPTIONS = ("formulas", "contaminants", "deadline", "timeouts", "times", "distribution")
+_OF_TREES = "formulas", "times", "process_times", "motor_times"
+OPTIONS = (*_OF_TREES, "contaminants", "deadline", "timeouts", "distribution")
 """Those of `fit` and `regress` that say what the model is."""
 Formulas = tuple[str, ...]
 """Those of a regression."""
@@ -111,9 +112,16 @@ def planned_model(
 ) -> BoundModel:
     """The model bound to any responses to this design. A deadline is in ms."""
     is_tree, deadline = isinstance(model, Model), options.get("deadline")
-    if other := set(options) & ({"distribution"} if is_tree else {"formulas", "times"}):
+    if other := set(options) & ({"distribution"} if is_tree else {*_OF_TREES}):
         raise InputError(
             f"A {'tree model' if is_tree else 'regression'} takes no option '{min(other)}'."
+        )
+    formulas = parsed(options.get("formulas", ()) if isinstance(model, Model) else model, None)
+    if lacking := {
+        x for x in wanted_by(formulas).covariates if x.casefold() not in map(str.casefold, table)
+    }:
+        raise InputError(
+            f"The design has no '{min(lacking)}'. Give a plan of trials with that column."
         )
     reading = {**options, "priors": priors, "unit": "ms", "planned": True}
     if deadline is not None:

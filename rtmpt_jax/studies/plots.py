@@ -11,9 +11,9 @@ from rtmpt_jax.plots.canvas import panels, style
 from rtmpt_jax.studies import tables as study_tables
 from rtmpt_jax.studies.summaries import RANK_DRAWS
 from rtmpt_jax.studies.tables import Tables
-from rtmpt_jax.times.exponential import PROBABILITY, TIMES
-from rtmpt_jax.times.normal_motor import MOTOR_SD, MOTOR_TIME
-from rtmpt_jax.times.shifted import SHIFT
+from rtmpt_jax.times.motor import MOTOR_SD, MOTOR_TIME
+from rtmpt_jax.times.process.exponential import PROBABILITY, TIMES
+from rtmpt_jax.times.regression.shifted import SHIFT
 
 Figures = Iterator[tuple[str, Figure]]
 _IN_MS = MOTOR_SD.name, f"sd_{MOTOR_TIME.name}", f"sd_{SHIFT.name}"

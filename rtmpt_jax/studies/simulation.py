@@ -44,7 +44,10 @@ def _recipe(bound: BoundModel) -> tuple[Model | design.Formulas, dict[str, Any]]
     item = item_column(groupings_of(bound.formulas))
     formulas = [formula.by_role(formula.target, item) for formula in bound.formulas]
     if isinstance(bound, BoundTree):
-        return bound.model, options | {"times": bound.times, "formulas": formulas}
+        return bound.model, options | bound.model.stated_times | {
+            "times": bound.times,
+            "formulas": formulas,
+        }
     assert isinstance(bound, BoundRegression)
     formulas[0] = bound.formulas[0].by_role("rt", item)
     return tuple(formulas), options | {"distribution": bound.distribution}
@@ -76,8 +79,8 @@ def simulate(
         plan: In place of ``trials``, a table with the tree, item and covariates of each trial, and
             optionally its ``repeats``. With a column ``person`` it is the whole design.
         seed: The same seed gives the same trials.
-        options: ``formulas``, ``distribution``, ``contaminants``, ``deadline`` (in ms) and
-            ``timeouts``, as in `fit` and `regress`.
+        options: ``process_times``, ``motor_times``, ``formulas``, ``distribution``,
+            ``contaminants``, ``deadline`` (in ms) and ``timeouts``, as in `fit` and `regress`.
     """
     if unknown := set(options) - set(design.OPTIONS):
         raise InputError(f"simulate has no option '{min(unknown)}'.")

@@ -107,7 +107,9 @@ def _rival(rival: Any, shared: Mapping[str, Any], folder: Path, defaults: Defaul
     for stated in (shared.get("restrictions", []), rival.get("restrictions", [])):
         is_file = isinstance(stated, str) and "=" not in stated
         model = model.restrict(folder / stated if is_file else stated)
-    priors = PriorSettings.of(tree.SETTINGS, shared.get("priors"), defaults[tree.FAMILY])
+    kinds = options.get("process_times", Model.process_times), options.get("motor_times")
+    declared = tree.settings_for(model.with_times(*kinds))
+    priors = PriorSettings.of(declared, shared.get("priors"), defaults[tree.FAMILY])
     return Rival(model, defaults["options"] | options, priors)
 
 

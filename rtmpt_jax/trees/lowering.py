@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.special import ndtr
 
 from rtmpt_jax.errors import InputError
+from rtmpt_jax.trees.expressions import Edge
 from rtmpt_jax.trees.formats import Category
 from rtmpt_jax.trees.model import Model
 from rtmpt_kernels.layout import PAD, Layout, make_layout, padded
@@ -30,11 +31,16 @@ class Copy(NamedTuple):
 class Lowered:
     layout: Layout
     """The timed edges, indexed for the kernels."""
+    node_rows: Int[np.ndarray, "argument node"]
+    """Of each node's parameters: among the rows of the process times, and then the `fixed`."""
+    fixed: tuple[float, ...]
+    nodes_decide: bool
+    """Whether they are diffusions, which give their outcomes' chances too."""
     edge_process: Int[np.ndarray, "depth path"]
-    """The free probability at each edge that has one."""
+    """What gives each edge its chance: a free probability, or after those a diffusion's node."""
     edge_plus: Bool[np.ndarray, "depth path"]
     edge_outcome: Int[np.ndarray, "depth path"]
-    """Among the plus outcomes of the free probabilities, and then their minus outcomes."""
+    """Among the plus outcomes of those, and then their minus outcomes."""
     log_constant: Float[np.ndarray, " path"]
     """The log of the path's numbers and fixed probabilities."""
     category_response: Int[np.ndarray, " category"]
@@ -59,9 +65,21 @@ def plain_copies(model: Model) -> tuple[Copy, ...]:
     return tuple(Copy(t, tuple(range(len(model.parameters)))) for t in range(len(model.trees)))
 
 
+def has_closed_form(model: Model) -> bool:
+    return model.process_times == "exponential" and model.motor_times != "student"
+
+
+class _Edge(NamedTuple):
+    plus: bool
+    chance: int | float | None
+    """A row, a fixed probability of the plus outcome, or None if the node decides."""
+    node: tuple[int, ...] | None
+    is_timed: bool
+
+
 @cache
 def lower(model: Model, copies: tuple[Copy, ...]) -> Lowered:
-    index = {name: place for place, name in enumerate(model.parameters)}
+    index, meaning = {name: i for i, name in enumerate(model.parameters)}, model.table.meaning
     first_time, first_motor = (
         min(copy.rows[parameter] for copy in copies)
         for parameter in (len(model.free_probabilities), -len(model.responses))
@@ -72,37 +90,73 @@ def lower(model: Model, copies: tuple[Copy, ...]) -> Lowered:
         for category in model.categories
         if category.tree == model.trees[copy.tree]
     ]
-    place = {category: i for i, category in enumerate(categories)}
-    path_times, processes, signs, constants, ends = [], [], [], [], []
-    for number, (tree, rows) in enumerate(copies):
-        for path in (path for path in model.paths if path.tree == model.trees[tree]):
-            timed = [model.meaning[edge.time] for edge in path.edges]
-            path_times.append([rows[index[t]] - first_time for t in timed if isinstance(t, str)])
-            if len(path_times[-1]) > MAX_TIMED_EDGES:
-                raise InputError(
-                    f"A path on line {path.line} has more than the limit of {MAX_TIMED_EDGES} "
-                    "timed processes. Fix some of their times to 0."
+    paths = [
+        (number, path)
+        for number, copy in enumerate(copies)
+        for path in model.paths
+        if path.tree == model.trees[copy.tree]
+    ]
+    fixed: list[float] = []
+
+    def row_of(meant: str | float, copy: Copy) -> int:
+        if isinstance(meant, str):
+            return copy.rows[index[meant]] - first_time
+        if meant not in fixed:
+            fixed.append(meant)
+        return first_motor - first_time + fixed.index(meant)
+
+    def lowered(edge: Edge, copy: Copy) -> _Edge:
+        meant, node = meaning.get(edge.process), None
+        if model.has_node(edge):
+            node = tuple(row_of(meaning[key], copy) for key in model.kind.node_keys(*edge))
+        chance = copy.rows[index[meant]] if isinstance(meant, str) else meant
+        return _Edge(edge.plus, chance, node, model.is_timed(edge))
+
+    edges = [[lowered(edge, copies[number]) for edge in path.edges] for number, path in paths]
+    distinct = sorted({edge.node for path in edges for edge in path if edge.node})
+    node = {rows: place for place, rows in enumerate(distinct)}
+    to_plus = len(node) * (model.kind.law.outcomes - 1)
+    path_times, processes, signs, constants = [], [], [], []
+    for (_, path), along in zip(paths, edges, strict=True):
+        path_times.append(
+            [node[e.node] + (to_plus if e.plus else 0) for e in along if e.node and e.is_timed]
+        )
+        if len(path_times[-1]) > MAX_TIMED_EDGES:
+            raise InputError(
+                f"A path on line {path.line} has more than the limit of {MAX_TIMED_EDGES} "
+                "timed processes. Fix some of their times to 0."
+            )
+        constant, free = path.constant, []
+        for plus, chance, rows, _ in along:
+            if isinstance(chance, float):
+                constant *= chance if plus else 1 - chance
+            else:
+                free.append(
+                    (first_time + node[rows or ()] if chance is None else chance, int(plus))
                 )
-            constant, free = path.constant, []
-            for process, plus in path.edges:
-                if isinstance(meant := model.meaning[process], str):
-                    free.append((rows[index[meant]], int(plus)))
-                else:
-                    constant *= meant if plus else 1 - meant
-            constants.append(np.log(constant) if constant else -np.inf)
-            processes.append([row for row, _ in free])
-            signs.append([plus for _, plus in free])
-            ends.append(place[number, Category(path.tree, path.category)])
-    edge_process = padded(processes)
-    category_copy = np.array([number for number, _ in categories])
-    motors = [copies[n].rows[index[model.motor_key(c)]] for n, c in categories]
+        constants.append(np.log(constant) if constant else -np.inf)
+        processes.append([row for row, _ in free])
+        signs.append([plus for _, plus in free])
+
+    place = {category: i for i, category in enumerate(categories)}
+    ends = [place[number, Category(path.tree, path.category)] for number, path in paths]
+    response = [copies[n].rows[index[model.motor_key(c)]] - first_motor for n, c in categories]
+    if (
+        has_closed_form(model) and model.motor_times != "normal"
+    ):  # one more exponential on each path
+        for times, end in zip(path_times, ends, strict=True):
+            times.append(len(node) + (response[end] if model.motor.is_exponential else 0))
+    edge_process, category_copy = padded(processes), np.array([n for n, _ in categories])
     return Lowered(
         layout=make_layout(path_times, ends),
+        node_rows=np.array(distinct, int).reshape(-1, len(model.kind.node_keys("", True))).T,
+        fixed=tuple(fixed),
+        nodes_decide=to_plus > 0,
         edge_process=edge_process,
         edge_plus=padded(signs) == 1,
-        edge_outcome=edge_process + first_time * (padded(signs) == 0),
+        edge_outcome=edge_process + np.where(padded(signs) == 0, first_time + to_plus, 0),
         log_constant=np.array(constants),
-        category_response=np.array(motors) - first_motor,
+        category_response=np.array(response),
         category_copy=category_copy,
         category_source=np.array([model.categories.index(c) for _, c in categories]),
         copy_categories=padded(

@@ -1,6 +1,7 @@
 """A tree model: its paths as written, its responses and its restrictions."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,13 +10,18 @@ from typing import Any
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, read_text
 from rtmpt_jax.parameters.table import Entry, ParameterTable
-from rtmpt_jax.times import exponential
-from rtmpt_jax.times.normal_motor import MOTOR_SD, MOTOR_TIME
+from rtmpt_jax.times import PROCESS_TIMES
+from rtmpt_jax.times.motor import MOTOR_TIME, MOTOR_TIMES, MotorTimes
+from rtmpt_jax.times.process import exponential
+from rtmpt_jax.times.process.kind import ProcessTimes
 from rtmpt_jax.trees.builtin import BUILTIN
+from rtmpt_jax.trees.expressions import Edge
 from rtmpt_jax.trees.formats import Category, Parsed, Path, parse
 from rtmpt_jax.trees.restrictions import listed, restricted
 
 MAX_BYTES = 1_000_000
+_NODE_NAMES = {p.name for kind in PROCESS_TIMES.values() for p in kind.parameters if "[" in p.key}
+_OF_A_NODE = re.compile(rf"\b({'|'.join(sorted(_NODE_NAMES))})\s*\[")
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,11 +32,14 @@ class Model:
     restrictions: tuple[str, ...] = ()
     response_map: tuple[tuple[str, str, str], ...] = ()
     """(tree, category, response), in place of the responses in the text."""
+    process_times: str = "exponential"
+    motor_times: str = "normal"
+    """A fit sets these two, by `with_times`."""
 
     def __post_init__(self) -> None:
         if len(self.text) > MAX_BYTES:
             raise InputError(f"The model is larger than the limit of {MAX_BYTES / 1e6:g} MB.")
-        _ = self.meaning  # bad text and bad restrictions fail now
+        _ = self.table  # bad text and bad restrictions fail now
 
     @classmethod
     def from_text(cls, text: str) -> "Model":
@@ -69,8 +78,9 @@ class Model:
         """This model with further restrictions.
 
         Args:
-            restrictions: Like ``"do = dn"``, ``"g = 0.5"`` or ``"g+ = g- = 0"``. Lists of them will
-                do too, and a file or a text with one on each line.
+            restrictions: Like ``"do = dn"``, ``"g = 0.5"``, ``"g+ = g- = 0"`` or, for other kinds
+                of process time, ``"start[g] = 0.5"``. Lists of them will do too, and a file or a
+                text with one on each line.
         """
         return replace(self, restrictions=(*self.restrictions, *listed(restrictions)))
 
@@ -93,6 +103,34 @@ class Model:
         if missing := [f"{c.tree}/{c.name}" for c, response in chosen.items() if response is None]:
             raise InputError(f"No response was given for {listing(missing)}.")
         return replace(self, response_map=tuple((*c, str(r)) for c, r in chosen.items()))
+
+    def with_times(self, process_times: str, motor_times: str | None = None) -> "Model":
+        """This model under some kinds of time.
+
+        Args:
+            process_times, motor_times: As in `fit`.
+        """
+        processes, motor = kinds_named(process_times, motor_times)
+        if processes == "exponential" and self._of_nodes:
+            raise InputError(
+                f"Exponential process times have no parameter for '{self._of_nodes[0]}' to "
+                "restrict. Choose the process times wald or diffusion."
+            )
+        return replace(self, process_times=processes, motor_times=motor)
+
+    @property
+    def kind(self) -> ProcessTimes:
+        return PROCESS_TIMES[self.process_times]
+
+    @property
+    def motor(self) -> MotorTimes:
+        return MOTOR_TIMES[self.motor_times]
+
+    @property
+    def stated_times(self) -> dict[str, str]:
+        """The arguments of `with_times`, unless they are those of the paper's Option 1."""
+        times = {"process_times": self.process_times, "motor_times": self.motor_times}
+        return {} if tuple(times.values()) == (Model.process_times, Model.motor_times) else times
 
     @cached_property
     def _parsed(self) -> Parsed:
@@ -142,37 +180,65 @@ class Model:
     def responses(self) -> tuple[str, ...]:
         return tuple(sorted(set(self.response_of.values())))
 
+    @property
+    def _of_nodes(self) -> list[str]:
+        """The restrictions that wait for a kind of process time that has their parameters."""
+        return list(filter(_OF_A_NODE.search, [*self._parsed.restrictions, *self.restrictions]))
+
     @cached_property
-    def table(self) -> ParameterTable:
-        """What the process times and the motor times declare, under the restrictions."""
-        of_processes = [
+    def _plain(self) -> ParameterTable:
+        """The probabilities and the mean times, under the other restrictions."""
+        entries = [
             Entry.of(parameter, process)
             for parameter in exponential.PARAMETERS
             for process in self.processes
         ]
-        motor = [Entry.of(MOTOR_TIME, response) for response in self.responses]
-        restrictions = [*self._parsed.restrictions, *self.restrictions]
-        return ParameterTable((*restricted(of_processes, restrictions), *motor, Entry.of(MOTOR_SD)))
+        stated = [*self._parsed.restrictions, *self.restrictions]
+        return ParameterTable(restricted(entries, [x for x in stated if not _OF_A_NODE.search(x)]))
 
     @cached_property
+    def table(self) -> ParameterTable:
+        """What the process times and the motor times declare, under the restrictions."""
+        table = self.kind.table(self._plain)
+        if self.process_times != "exponential":
+            texts = [
+                x for text in self._of_nodes for x in self.kind.spelled_out("".join(text.split()))
+            ]
+            table = replace(table, entries=restricted(table.entries, texts))
+        motor = [Entry.of(self.motor.mean, response) for response in self.responses]
+        return table.plus([*motor, *map(Entry.of, self.motor.others)])
+
+    @property
     def meaning(self) -> dict[str, str | float]:
-        """For each probability and time, its fixed value or the parameter that stands for it."""
-        entries = self.table.entries
-        return {e.key: e.meaning for e in entries if e.parameter.belongs_to == "process"}
+        """For each probability and time, its fixed value or the one that stands for it."""
+        return self._plain.meaning
 
     @cached_property
     def free_probabilities(self) -> tuple[str, ...]:
+        """Those that are parameters themselves."""
         return self.table.keys(exponential.PROBABILITY)
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
         """The labels of what is estimated for each person: probabilities, times, motor times."""
-        return self.table.keys(*exponential.PARAMETERS, MOTOR_TIME)
+        return self.table.keys(exponential.PROBABILITY, *self.kind.parameters, self.motor.mean)
 
     @property
     def restricted(self) -> list[str]:
         """The restrictions as they were understood, those in the text included."""
-        return [f"{name} = {meant}" for name, meant in self.meaning.items() if name != meant]
+        plain = [f"{name} = {meant}" for name, meant in self.meaning.items() if name != meant]
+        return plain + [" = ".join("".join(text.split()).split("=")) for text in self._of_nodes]
+
+    def is_timed(self, edge: Edge) -> bool:
+        return isinstance(self.meaning[edge.time], str)
+
+    def has_node(self, edge: Edge) -> bool:
+        """Whether the parameters of its process time bear on it, by its time or its chance."""
+        return self.is_timed(edge) or edge.process not in self.table.meaning
+
+    def _depends_on(self, edge: Edge) -> list[str | float]:
+        keys = self.kind.node_keys(*edge) if self.has_node(edge) else ()
+        return [self.table.meaning.get(key, key) for key in (edge.process, *keys)]
 
     def motor_key(self, category: Category) -> str:
         return MOTOR_TIME.key.format(self.response_of[category])
@@ -183,7 +249,7 @@ class Model:
             return list(self.trees)
         using = {c.tree for c in self.categories if self.motor_key(c) == key}
         for path in self.paths:
-            if any(key in (self.meaning[e.process], self.meaning[e.time]) for e in path.edges):
+            if any(key in self._depends_on(edge) for edge in path.edges):
                 using.add(path.tree)
         return [tree for tree in self.trees if tree in using]
 
@@ -196,8 +262,24 @@ class Model:
         lines.append(f"Processes: {', '.join(self.processes)}")
         if self.restricted:
             lines.append(f"Restrictions: {', '.join(self.restricted)}")
-        lines.append(f"Parameters per person: {', '.join(self.parameters)}, motor SD")
+        if self.stated_times:
+            lines.append(f"Times: {self.process_times} processes, {self.motor_times} motor")
+        others = [parameter.noun for parameter in self.motor.others]
+        lines.append(f"Parameters per person: {', '.join([*self.parameters, *others])}")
         return "\n".join(lines)
+
+
+def kinds_named(process_times: str, motor_times: str | None) -> tuple[str, str]:
+    """With the usual motor time, if none is given."""
+    if process_times not in PROCESS_TIMES:
+        raise InputError(
+            f"There are no process times '{process_times}'. Choose from {listing(PROCESS_TIMES)}."
+        )
+    if motor_times is not None and motor_times not in MOTOR_TIMES:
+        raise InputError(
+            f"There are no motor times '{motor_times}'. Choose from {listing(MOTOR_TIMES)}."
+        )
+    return process_times, motor_times or PROCESS_TIMES[process_times].usual_motor
 
 
 def as_model(given: Model | PathLike) -> Model:

@@ -15,7 +15,7 @@ _MAX_BYTES = 1_000_000
 
 
 def _constant(text: str) -> float | None:
-    match = re.fullmatch(rf"({NUMBER})(?:/([1-9]\d*))?", text)
+    match = re.fullmatch(rf"(-?(?:{NUMBER}))(?:/([1-9]\d*))?", text)
     return float(match[1]) / float(match[2] or 1) if match else None
 
 
@@ -25,6 +25,10 @@ def _check(terms: list[str | float], known: Mapping[str, Entry]) -> None:
     if len(terms) < 2 or not keys:
         raise InputError("write it like 'do = dn', 'g = 0.5' or 'g+ = 0', or name a file of such")
     if unknown := [key for key in keys if key not in known]:
+        if "[" in unknown[0]:
+            of_nodes = listing([key for key in known if "[" in key], 30)
+            named = of_nodes or "threshold[...], drift[...] and start[...] for other process times"
+            raise InputError(f"there is no '{unknown[0]}'; there are {named}")
         processes = listing(dict.fromkeys(entry.name for entry in known.values()), 30)
         raise InputError(f"there is no '{unknown[0]}'; the processes are {processes}")
     noun, *others = sorted({known[key].parameter.noun for key in keys})
@@ -53,7 +57,7 @@ def listed(given: Any) -> Iterator[str]:
         raise InputError(f"A restriction is text such as 'g = 0.5', not {given!r}.")
 
 
-def restricted(entries: Sequence[Entry], restrictions: Sequence[str]) -> list[Entry]:
+def restricted(entries: Sequence[Entry], restrictions: Sequence[str]) -> tuple[Entry, ...]:
     """The entries, each meaning its fixed value or the first of those that it equals."""
     known = {entry.key: entry for entry in entries}
     meaning = {entry.key: entry.meaning for entry in entries}
@@ -70,4 +74,4 @@ def restricted(entries: Sequence[Entry], restrictions: Sequence[str]) -> list[En
             raise InputError(f"Cannot apply the restriction '{restriction}': {error}.") from None
         target = values[0] if values else next(key for key in known if key in joined)
         meaning = {key: target if old in joined else old for key, old in meaning.items()}
-    return [entry._replace(meaning=meaning[entry.key]) for entry in entries]
+    return tuple(entry._replace(meaning=meaning[entry.key]) for entry in entries)

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.usefixtures("float64", "unoptimised")
 PROBLEMS = {
     "ties and repeats": planned(AWKWARD, priors=INFORMATIVE),
     "contaminants": planned(SMALL, priors=INFORMATIVE, contaminants=True),
+    "diffusion": planned(SMALL, process_times="diffusion"),
     "regression": planned(LAW, plan=WORDS[:6], priors={"shift_high": 0.3}, contaminants=True),
 }
 

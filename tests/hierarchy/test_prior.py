@@ -3,9 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from numpyro.distributions import LKJ
 from scipy import stats
 
 import rtmpt_jax as rtmpt
+from rtmpt_jax.hierarchy.effects import Coordinates, Effects, Layer, spread
 from tests.cases import SMALL, planned
 
 pytestmark = pytest.mark.usefixtures("float64", "unoptimised")
@@ -101,3 +103,51 @@ def test_the_help_lists_every_setting():
     for priors in (rtmpt.Priors, rtmpt.WeibullPriors):
         assert all(f"{name}: " in priors.__doc__ for name in priors().values)
     assert rtmpt.Priors(probit_sd=0.8).probit_sd == 0.8
+
+
+def test_half_cauchy_sds_and_lkj_correlations():
+    """The density is NumPyro's, the draws follow it, and the Gibbs step keeps it."""
+    layer, scale = Layer("person", (3, 1), 4, (1.0,) * 4), np.array([0.5, 1.0, 2.0, 0.3])
+    prior = jax.tree.map(jnp.asarray, layer.covariance.lkj_prior(scale, 4.0))
+
+    def unpacked(x):
+        effects, log_prior = layer.unpack(prior, Coordinates(x[:4], x[4:], jnp.zeros((4, 4))))
+        sd, correlation = spread(effects.covariance, np.eye(4))
+        return jnp.hstack([sd, x[4:8], correlation[np.tril_indices(3, -1)]]), correlation, log_prior
+
+    x, natural = 0.4 * np.random.default_rng(0).normal(size=11), jax.jit(unpacked)
+    jacobian = [(natural(x + s)[0] - natural(x - s)[0]) / 2e-5 for s in 1e-5 * np.eye(11)]
+    values, correlation, log_prior = natural(x)
+    terms = [
+        stats.halfcauchy.logpdf(values[:4], scale=scale),
+        stats.chi.logpdf(np.exp(x[4:8]), prior.df) + x[4:8],
+        LKJ(3, 4.0).log_prob(correlation[:3, :3]),
+        16 * stats.norm.logpdf(0),
+        np.linalg.slogdet(jacobian).logabsdet,
+    ]
+    assert log_prior == pytest.approx(float(sum(map(np.sum, terms))), abs=1e-6)
+
+    def before_and_after(key):
+        keys = jax.random.split(key, 3)
+        first = Effects.drawn(keys[0], *layer.covariance.draw_prior(keys[1], prior), layer.members)
+        last = jax.lax.scan(
+            lambda effects, key: (layer.redrawn(key, prior, effects), None),
+            first,
+            jax.random.split(keys[2], 5),
+        )[0]
+        return [spread(effects.covariance, np.eye(4)) for effects in (first, last)]
+
+    drawn = jax.jit(lambda keys: jax.lax.map(before_and_after, keys))(
+        jax.random.split(jax.random.key(0), 4000)
+    )
+    assert (drawn[0][0] != drawn[1][0]).mean() > 0.5
+    for sd, correlation in drawn:
+        assert stats.kstest((sd / scale)[:, 1], stats.halfcauchy.cdf).pvalue > 0.001
+        assert stats.kstest(correlation[:, 2, 1], stats.beta(4.5, 4.5, -1, 2).cdf).pvalue > 0.001
+
+
+def test_a_true_effect_that_is_not_given_is_zero():
+    bound = planned(SMALL, plan=PLAN.assign(f=list("abcc")), formulas="motor ~ f + x")
+    truth = rtmpt.Truth({"d": 0.5, "motor[all]": 400, "motor[all]: f[b]": 60, "*": 100})
+    written = bound.data.readout.coefficients @ bound.population(truth).mean
+    np.testing.assert_allclose(written.ravel(), [385, 60, 0, 0], atol=1e-9)

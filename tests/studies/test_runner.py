@@ -16,7 +16,7 @@ from distributed.cli import dask_worker
 import rtmpt_jax as rtmpt
 from rtmpt_jax.devices import batches, programs
 from rtmpt_jax.devices.batches import Batches
-from rtmpt_jax.models.tree import SETTINGS
+from rtmpt_jax.models import tree
 from rtmpt_jax.parameters.settings import Setting
 from rtmpt_jax.samplers.run import Runner
 from rtmpt_kernels.fusion import traced_for
@@ -38,8 +38,17 @@ def run(folder, datasets=DATASETS, spec=SPEC, **options):
 
 
 @pytest.fixture(scope="module")
-def whole(tmp_path_factory):
-    return run(tmp_path_factory.mktemp("study"))
+def whole_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("study")
+
+
+@pytest.fixture(scope="module")
+def whole(whole_folder):
+    return run(whole_folder)
+
+
+def posterior_sds(folder):
+    return np.stack(pd.read_parquet(folder / "batches").sort_values("dataset")["sd"])
 
 
 def test_recovery(whole):
@@ -82,8 +91,11 @@ def test_fits_that_fail_or_fall_short_are_run_again_and_listed(tmp_path, monkeyp
 
 def test_a_study_grows_under_the_defaults_that_it_began_with(whole, tmp_path, monkeypatch):
     run(tmp_path, 1)
-    monkeypatch.setitem(SETTINGS, "probit_sd", replace(SETTINGS["probit_sd"], default=0.1))
-    monkeypatch.setitem(SETTINGS, "a_new_setting", Setting("a_new_setting", 1.0, ""))
+    later = {"probit_sd": replace(tree.SETTINGS["probit_sd"], default=0.1)}
+    later |= {"a_new_setting": Setting("a_new_setting", 1.0, "")}
+    settings_for = tree.settings_for
+    monkeypatch.setattr(tree, "SETTINGS", tree.SETTINGS | later)
+    monkeypatch.setattr(tree, "settings_for", lambda model: settings_for(model) | later)
     grown = run(tmp_path, 2).fits
     assert grown["ess"].equals(whole.fits["ess"][:2])
     assert run(tmp_path / "new", 1).fits["ess"][0] != whole.fits["ess"][0]
@@ -98,7 +110,7 @@ def test_a_folder_of_a_newer_format_is_refused(tmp_path):
 
 
 def test_batches_fit_the_same_data_sets_and_go_on_when_memory_runs_out(
-    whole, tmp_path, monkeypatch
+    whole, whole_folder, tmp_path, monkeypatch
 ):
     """With the GPU's own code. Rounding differs, so fits agree only within Monte Carlo error."""
     answer, widths = Batches.answer, []
@@ -117,7 +129,10 @@ def test_batches_fit_the_same_data_sets_and_go_on_when_memory_runs_out(
     batched, plain = study.tables["recovery"], whole.tables["recovery"]
     error = 1.25 * plain["posterior_sd"] * np.sqrt(2 / SPEC["ess"] / DATASETS)
     assert (np.abs(batched["estimate"] - plain["estimate"]) < 4 * error).all()
-    np.testing.assert_allclose(batched["posterior_sd"], plain["posterior_sd"], rtol=0.2)
+    # Four people leave a time so long a tail that one draw can double a fit's SD. Hence medians.
+    ratio = posterior_sds(tmp_path) / posterior_sds(whole_folder)
+    np.testing.assert_allclose(np.median(ratio[:, : len(plain)], axis=0), 1, rtol=0.2)
+    assert np.median(ratio) == pytest.approx(1, abs=0.05)
 
 
 def test_a_cluster_that_loses_a_worker(whole, tmp_path):

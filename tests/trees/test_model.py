@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rtmpt_jax import InputError, Model, Priors
 from rtmpt_jax.parameters.means import Density
-from rtmpt_jax.times.exponential import TIMES
+from rtmpt_jax.times.process.exponential import TIMES
 from rtmpt_jax.trees.lowering import lower, plain_copies, unidentified_by_counts
 from tests.cases import AWKWARD, planned
 

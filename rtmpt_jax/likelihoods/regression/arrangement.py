@@ -10,7 +10,7 @@ from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS
 from rtmpt_jax.likelihoods.protocol import Arrangement
 from rtmpt_jax.likelihoods.regression.likelihood import RegressionLayout, RegressionLikelihood
 from rtmpt_jax.parameters.table import INTERCEPT
-from rtmpt_jax.times.shifted import RATE, Shifted
+from rtmpt_jax.times.regression.shifted import RATE, Shifted
 from rtmpt_kernels.arrays import as_input
 from rtmpt_kernels.packing import seats, tile_width
 

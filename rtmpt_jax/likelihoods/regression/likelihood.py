@@ -17,7 +17,7 @@ from rtmpt_jax.likelihoods.protocol import Data, Trials
 from rtmpt_jax.likelihoods.regression import onset
 from rtmpt_jax.parameters.people import People
 from rtmpt_jax.target import Responses, Scalar
-from rtmpt_jax.times.shifted import SHIFT, Shifted
+from rtmpt_jax.times.regression.shifted import SHIFT, Shifted
 from rtmpt_kernels.fusion import materialize_on_cpu
 
 Tiled = Float[Array, "width tile"]
@@ -183,7 +183,9 @@ class RegressionLikelihood:
         log_z = jnp.where(times.answered, log_z, 0)
         return self.distribution.log_density(log_z, inputs.shapes) + log_slope
 
-    def log_density(self, inputs: TiledParameters, data: RegressionData) -> Trials:
+    def log_density(
+        self, inputs: TiledParameters, logit: OnGrid | None, data: RegressionData
+    ) -> Trials:
         return self._tiled_log_density(inputs, data).ravel()[data.layout.place]
 
     def log_survival(self, inputs: TiledParameters, data: RegressionData, exact: bool) -> Array:

@@ -1,6 +1,7 @@
 """Lay a design out for the kernels: copy the trees, or give each trial parameters of its own."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,14 @@ from rtmpt_jax.hierarchy.predictors import Grain, Predictors
 from rtmpt_jax.hierarchy.structure import Grid
 from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS
 from rtmpt_jax.likelihoods.protocol import Arrangement
-from rtmpt_jax.likelihoods.tree.likelihood import Packing, TreeLayout, TreeLikelihood
+from rtmpt_jax.likelihoods.tree.closed_form import ClosedForm
+from rtmpt_jax.likelihoods.tree.inverted import Inverted, harmonics_for
+from rtmpt_jax.likelihoods.tree.likelihood import Packing, TreeLayout
 from rtmpt_jax.target import Responses
-from rtmpt_jax.times.exponential import PROBABILITY, TIMES
-from rtmpt_jax.times.normal_motor import MOTOR_SD, MOTOR_TIME
+from rtmpt_jax.times.motor import MOTOR_SD, MOTOR_TAIL
+from rtmpt_jax.times.process.exponential import PROBABILITY
 from rtmpt_jax.trees.expressions import MAX_PATHS
-from rtmpt_jax.trees.lowering import Copy, lower
+from rtmpt_jax.trees.lowering import Copy, has_closed_form, lower
 from rtmpt_jax.trees.model import Model
 from rtmpt_kernels.arrays import as_input
 from rtmpt_kernels.packing import tile_width
@@ -25,8 +28,7 @@ Cells = Int[np.ndarray, "trial parameter"]
 """For each of the model's `parameters`."""
 _MOST_COPIES = 200
 _EXTREME = 10  # times this far from the median, either way, are too much for plain nodes
-_TOGETHER = (PROBABILITY,), TIMES, (MOTOR_TIME,), (MOTOR_SD,), (CONTAMINANTS,)
-"""The kernels take each of these sets as one array."""
+_OF_A_UNIT = MOTOR_SD, MOTOR_TAIL, CONTAMINANTS
 
 
 def _numbered(*columns: np.ndarray) -> Int[np.ndarray, " trial"]:
@@ -86,19 +88,22 @@ def arrange(
     per_trial = Grain.TRIAL in grains.values() or not few_copies(model, rows, cell)
     if per_trial:
         cell, unit = np.zeros_like(cell), np.arange(len(rows))
-    else:  # the kernels take a unit's motor SD and rate of contaminants to be one value
-        unit = _numbered(person, *map(predictors.cells, table.keys(MOTOR_SD, CONTAMINANTS)))
+    else:  # the kernels take a unit's motor SD, tail and rate of contaminants to be one value
+        unit = _numbered(person, *map(predictors.cells, table.keys(*_OF_A_UNIT)))
     units, (copies, copy) = int(unit.max()) + 1, copies_for(model, rows, cell)
 
     grids, row_of = {}, dict(zip(model.parameters, cell.T, strict=True))
-    for keys in (table.keys(*kinds) for kinds in _TOGETHER):
+    alone = [(parameter,) for parameter in (PROBABILITY, model.motor.mean, *_OF_A_UNIT)]
+    for together in (model.kind.parameters, *alone):  # the kernels take each as one array
+        keys = table.keys(*together)
         changes = any(grains[key] is not Grain.PERSON for key in keys)
         by_unit = changes if per_trial else units > predictors.people
         for key in keys:
             row = row_of.get(key, np.zeros_like(unit))
             grids[key] = Grid(row, unit if by_unit else person, by_unit)
 
-    lowered, times = lower(model, copies), bool(table.keys(MOTOR_TIME))
+    lowered, times = lower(model, copies), bool(table.keys(model.motor.mean))
+    mixture = bool(table.keys(CONTAMINANTS))
     first = lowered.copy_categories[0][copy]
     first_category = lowered.category_source[first]
     packing = Packing(len(rows), 1, 0)
@@ -108,7 +113,7 @@ def arrange(
         if planned:
             by_copy = pd.DataFrame(counts).groupby(lowered.category_copy).transform("mean")
             counts = np.ceil(by_copy.to_numpy()).astype(int)
-        rt, mixture = responses.rt[responses.rt < np.inf], bool(table.keys(CONTAMINANTS))
+        rt = responses.rt[responses.rt < np.inf]
         is_tame = np.abs(np.log(rt / np.median(rt))).max() < np.log(_EXTREME)
         nodes = times and (mixture or bool(is_tame))
         packing = _packing(counts, nodes=nodes, spare=planned, mixture=mixture)
@@ -116,8 +121,13 @@ def arrange(
     occasion = _numbered(unit, copy, *rows.filter(["deadline"]).to_numpy().T)
     example = np.unique(occasion, return_index=True)[1]
     layout = unit, copy, first - first_category, unit[example], copy[example]
+    shared = model, copies, units, per_trial, times, packing
+    inverted = Inverted(*shared, contaminants=mixture)
+    if not (planned or has_closed_form(model)):
+        harmonics = harmonics_for(np.asarray(responses.rt), person, mixture)
+        inverted = replace(inverted, harmonics=harmonics)
     return Arrangement(
-        likelihood=TreeLikelihood(model, copies, units, per_trial, times, packing),
+        likelihood=ClosedForm(*shared) if has_closed_form(model) else inverted,
         layout=TreeLayout._make(map(as_input, layout)),
         grids=grids,
         unit=unit,

@@ -20,7 +20,7 @@ def expected_counts(
     share = jnp.where(category != PAD, chance[category, layout.occasion_unit], 0)[None]
     rt = jnp.minimum(grid[:, None], occasions.deadline)
     if tree.times:
-        share = jnp.maximum(share - jnp.exp(tree.log_survivals(inputs.task, data, rt, True)), 0)
+        share = jnp.maximum(share - tree.survivals(inputs.task, data, rt), 0)
     if inputs.logit is not None:
         in_time = -jnp.expm1(data.schedule.contaminant.log_survival(rt))
         evenly = jnp.where(category != PAD, 1 / (category != PAD).sum(0), 0)

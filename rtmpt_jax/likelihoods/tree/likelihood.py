@@ -1,31 +1,37 @@
-"""The probability of a tree model's responses, by the kernels."""
+"""What the likelihoods of all tree models share, whichever solver gives their densities."""
 
-from dataclasses import dataclass, replace
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.lax import stop_gradient
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.hierarchy.link_values import LinkValues, OnGrid
 from rtmpt_jax.hierarchy.population import Streams
 from rtmpt_jax.hierarchy.state import Values
-from rtmpt_jax.likelihoods.protocol import Data, Trials
-from rtmpt_jax.likelihoods.tree.paths import draw_paths, kernel_parameters
+from rtmpt_jax.likelihoods.protocol import Data
+from rtmpt_jax.likelihoods.tree.paths import nodes_of, path_log_probabilities
 from rtmpt_jax.parameters.people import People
-from rtmpt_jax.target import Responses, Scalar
-from rtmpt_jax.times.exponential import PROBABILITY, TIMES
-from rtmpt_jax.times.normal_motor import MOTOR_SD, MOTOR_TIME
+from rtmpt_jax.target import Responses
+from rtmpt_jax.times.motor import MOTOR_SD, MOTOR_TAIL, MOTOR_TIME
+from rtmpt_jax.times.process.exponential import PROBABILITY
+from rtmpt_jax.times.process.kind import ProcessTimes
 from rtmpt_jax.trees.lowering import Copy, Lowered, lower
 from rtmpt_jax.trees.model import Model
-from rtmpt_kernels import approximate, approximate_tiles, likelihood
-from rtmpt_kernels.approximate_tiles import TileCells
-from rtmpt_kernels.fusion import in_precision, materialize_on_cpu
+from rtmpt_kernels import likelihood
+from rtmpt_kernels.fusion import Tree, in_precision
+from rtmpt_kernels.inversion.stages import Stages, by_unit
 from rtmpt_kernels.layout import PAD, Parameters
 from rtmpt_kernels.packing import Nodes, Tiles, as_nodes, pack_tiles, quadrature_nodes
+
+Inputs = TypeVar("Inputs", Parameters, Stages)
+ByCategory = Float[Array, "time member occasion"]
+"""For each category of an occasion's tree."""
 
 
 class Packing(NamedTuple):
@@ -53,15 +59,27 @@ class PackedResponses(NamedTuple):
     """The log density that each trial would have as one,"""
     node_contaminant: Float[Array, "node cell"]
     """and each node."""
+    horizon: People | None = None
+    """These two are for the gradient's Fourier series, if it has one."""
+    waves: Array | None = None
 
 
 TreeData = Data[TreeLayout, PackedResponses]
 
 
+def person_means(values: Float[Array, " trial"], rt: Array, data: TreeData) -> People:
+    """Over each person's responses, and shrunk a little toward everyone's."""
+    person, people = data.schedule.person, data.design.membership.shape[1]
+    sums, counts = (
+        jax.ops.segment_sum(jnp.where(rt < jnp.inf, x, 0.0), person, people) for x in (values, 1.0)
+    )
+    return (sums + 3 * sums.sum() / counts.sum()) / (counts + 3)
+
+
 @dataclass(frozen=True)
-class TreeLikelihood:
-    """A `Likelihood`. The kernels see a row of link values for each parameter in each of its
-    cells, and a copy of a tree for each set of cells that it occurs in."""
+class TreeLikelihood(ABC, Generic[Inputs]):
+    """The kernels see a row of link values for each parameter in each of its cells, and a copy of
+    a tree for each set of cells that it occurs in."""
 
     model: Model
     copies: tuple[Copy, ...]
@@ -70,8 +88,7 @@ class TreeLikelihood:
     """Whether each trial is a unit."""
     times: bool
     packing: Packing
-    by_trial: bool = False
-    """Whether the gradient sums over the trials even though there are nodes."""
+    is_careful: bool = False
 
     streams: ClassVar[Streams] = Streams((0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 1), (1, 2))
 
@@ -80,18 +97,14 @@ class TreeLikelihood:
         return lower(self.model, self.copies)
 
     @property
-    def precision(self) -> type[np.floating]:
-        return approximate.precision(self.lowered.layout)
+    @abstractmethod
+    def precision(self) -> type[np.floating]: ...
 
-    @property
-    def careful(self) -> "TreeLikelihood":
-        return replace(self, by_trial=bool(self.packing.nodes))
-
-    @property
-    def working_bytes(self) -> int:
-        layout, trials = self.lowered.layout, self.packing.tiles * self.packing.width
-        by_unit = self.units * (layout.edge_time.size + layout.slot_time.size)
-        return 8 * layout.orders * (20 * len(layout.slot_time) * trials + 10 * by_unit)
+    @abstractmethod
+    def survivals(
+        self, inputs: Inputs, data: TreeData, rt: Float[Array, "time occasion"]
+    ) -> ByCategory:
+        """The probability of ending there later than ``rt``, with a small absolute error."""
 
     def pack(self, data: TreeData, responses: Responses) -> tuple[PackedResponses, None]:
         lowered, packing, units = self.lowered, self.packing, self.units
@@ -120,130 +133,77 @@ class TreeLikelihood:
 
     def guess(self, key: PRNGKeyArray, data: TreeData) -> dict[str, list[People]]:
         """Share out each group's spread of times at random among the processes."""
-        person, rt, membership = (
-            data.schedule.person,
-            data.seen.responses.rt,
-            data.design.membership,
-        )
-
-        def by_person(values: Array) -> People:
-            """Each person's mean, shrunk a little toward everyone's."""
-            sums, counts = (
-                jax.ops.segment_sum(jnp.where(rt < jnp.inf, x, 0.0), person, membership.shape[1])
-                for x in (values, 1.0)
-            )
-            return (sums + 3 * sums.sum() / counts.sum()) / (counts + 3)
-
-        typical = by_person(jnp.log(rt))
-        spread = jnp.sqrt(by_person((jnp.log(rt) - typical[person]) ** 2)).clip(0.05, 0.6)
+        rt, membership = data.seen.responses.rt, data.design.membership
+        typical = person_means(jnp.log(rt), rt, data)
+        variance = person_means((jnp.log(rt) - typical[data.schedule.person]) ** 2, rt, data)
+        spread = jnp.sqrt(variance).clip(0.05, 0.6)
         motor, scale = jnp.exp(typical - spread), jnp.exp(typical) * spread
-        group_scale = membership @ scale / membership.sum(1)
+        share, log_shape, scatter = scale, math.log(3), 1.0
+        if self.model.motor.is_exponential:  # the processes must then make up the fastest times
+            share, motor, log_shape, scatter = 1.5 * motor, jnp.log(scale), math.log(15), 0.3
+        log_share = jnp.log(membership @ share / membership.sum(1) / self.lowered.layout.depth)
         guesses = {
             MOTOR_TIME.name: [motor] * len(self.model.responses),
+            MOTOR_TAIL.name: [jnp.log(scale / 2)],
             MOTOR_SD.name: [jnp.log(scale / 2)],
         }
-        for parameter, own_key in zip((PROBABILITY, *TIMES), jax.random.split(key, 3), strict=True):
-            size = len(self.model.table.keys(parameter)), len(membership)
-            noise = jax.random.normal(own_key, size)
-            log_rate = noise - jnp.log(group_scale / self.lowered.layout.depth)
-            by_group = 0.6 * noise if parameter == PROBABILITY else log_rate
-            guesses[parameter.name] = list(by_group @ membership)
+        kind: ProcessTimes = self.model.kind
+        table = self.model.table
+        keys = jax.random.split(key, 1 + len(kind.parameters))
+        for number, parameter in enumerate((PROBABILITY, *kind.parameters)):
+            noise = jax.random.normal(keys[number], (len(table.keys(parameter)), len(membership)))
+            probit = 0.6 * noise
+            of_times = kind.guess(probit, log_share - scatter * noise, log_shape)
+            link = probit if parameter == PROBABILITY else of_times[number - 1]
+            guesses[parameter.name] = list(link @ membership)
         return guesses
 
-    def inputs(self, links: LinkValues, data: TreeData) -> Parameters:
+    def stages(self, links: LinkValues, data: TreeData) -> Stages:
         """Where each trial is a unit, what needs no value for each has one for each person."""
-        motor_sd = jnp.exp(links.stacked(MOTOR_SD)).ravel()
-        rows = links.stacked(PROBABILITY), links.stacked(*TIMES), links.stacked(MOTOR_TIME)
-        parameters = kernel_parameters(self.lowered, *rows, motor_sd)
-        return parameters if self.per_trial else self.by_unit(parameters, data)
-
-    def by_unit(self, parameters: Parameters, data: TreeData) -> Parameters:
-        person = data.design.unit_person
-        return Parameters._make(
-            x if x.shape[-1] == self.units else x[..., person] for x in parameters
+        model, probit = self.model, links.stacked(PROBABILITY)
+        nodes = nodes_of(self.lowered, model.kind.rows_for_kernels(links.stacked))
+        if self.lowered.nodes_decide and probit.shape[1] != nodes[0].shape[1]:
+            probit, nodes = self.by_unit((probit, nodes), data)
+        mean, log_sd, log_tail = map(links.stacked, (model.motor.mean, MOTOR_SD, MOTOR_TAIL))
+        return Stages(
+            nodes,
+            path_log_probabilities(self.lowered, probit, nodes),
+            jnp.exp(mean) if model.motor.is_exponential else mean,
+            jnp.exp(log_sd).ravel() if len(log_sd) else jnp.ones_like(mean[0]),
+            jnp.exp(-log_tail).ravel() if len(log_tail) else None,
         )
 
-    def log_probabilities(
-        self, inputs: Parameters, data: TreeData
-    ) -> Float[Array, "category unit"]:
-        paths = self.by_unit(inputs, data).path_log_probability
+    @staticmethod
+    def by_unit(values: Tree, data: TreeData) -> Tree:
+        return jax.tree.map(lambda x: by_unit(x, data.design.unit_person), values)
+
+    def log_probabilities(self, inputs: Inputs, data: TreeData) -> Float[Array, "category unit"]:
+        paths = self.by_unit(inputs.path_log_probability, data)
         return likelihood.category_log_probability(self.lowered.layout, paths)
 
-    def log_density(self, inputs: Parameters, data: TreeData) -> Trials:
-        packed = data.seen.packed
-        if not self.times:
-            return self.log_probabilities(inputs, data)[packed.category, data.layout.unit]
-        parameters = self.by_unit(inputs, data)
-        values = likelihood.log_density(self.lowered.layout, parameters, packed.tiles)
-        return values.ravel()[packed.tiles.place]
-
-    def _tile_cells(self, cell: Int[Array, " tile"], data: TreeData) -> TileCells:
-        category, unit = jnp.divmod(cell, self.units)
-        return TileCells(category, unit, data.design.unit_person[unit], self.units)
-
-    def log_survivals(
-        self, inputs: Parameters, data: TreeData, rt: Float[Array, "time occasion"], exact: bool
-    ) -> Float[Array, "time member occasion"]:
-        """The log probability of each category of an occasion's tree, later than ``rt``."""
-        layout = self.lowered.layout
+    def _occasion_tiles(self, data: TreeData, rt: Float[Array, "time occasion"]) -> Tiles:
+        """A tile for each member of each occasion's tree, with the members along the slow axis."""
         category = jnp.asarray(self.lowered.copy_categories)[:, data.layout.occasion_copy]
         cell = (category.clip(0) * self.units + data.layout.occasion_unit).ravel()
         times = jnp.tile(rt, len(category))
-        if exact:
-            real = jnp.broadcast_to((category != PAD).ravel(), times.shape)
-            tiles = Tiles(times, real, cell, cell)
-            values = likelihood.log_survival(layout, self.by_unit(inputs, data), tiles)
-        else:
-            cells = self._tile_cells(cell, data)
-            values = approximate_tiles.log_survival(layout, inputs, cells, times[0])
-        return jnp.where(category != PAD, values.reshape(len(rt), *category.shape), -jnp.inf)
+        return Tiles(times, jnp.broadcast_to((category != PAD).ravel(), times.shape), cell, cell)
 
-    def log_survival(self, inputs: Parameters, data: TreeData, exact: bool) -> Array:
-        (by_category,) = self.log_survivals(
-            inputs, data, data.schedule.occasions.deadline[None], exact
-        )
-        return jax.nn.logsumexp(by_category, axis=0)
+    def _by_category(self, values: Array, tiles: Tiles, padding: float) -> ByCategory:
+        members = len(self.lowered.copy_categories)
+        return jnp.where(tiles.real, values, padding).reshape(len(values), members, -1)
 
-    def _slopes(
-        self, inputs: Parameters, logit: OnGrid | None, data: TreeData
-    ) -> tuple[Parameters, OnGrid | None]:
-        """By the parameters and by the logit, from the kernels' own derivatives."""
-        layout, packed = self.lowered.layout, data.seen.packed
-        if self.packing.nodes and not self.by_trial:
-            rival = None
-            if logit is not None:
-                rival = jnp.tile(logit, layout.categories) + packed.node_contaminant
-            slopes, by_rival = approximate.gradient(layout, inputs, packed.nodes, None, rival)
-            return slopes, None if by_rival is None else by_rival.reshape(-1, 1, self.units).sum(0)
-        cells, rival = self._tile_cells(packed.tiles.cell, data), None
-        trials = in_precision(as_nodes(packed.tiles), self.precision)
-        if logit is not None:
-            column = cells.unit if logit.size == self.units else cells.person
-            rival = logit[:, column] + packed.tile_contaminant
-        if self.per_trial or self.packing.tiles < layout.categories * self.units:  # few are filled
-            slopes, by_rival = approximate_tiles.gradient(layout, inputs, cells, trials, rival)
-        else:
-            slopes, by_rival = approximate.gradient(
-                layout, inputs, trials, packed.tiles.cell, rival
-            )
-        if logit is None or by_rival is None:
-            return slopes, None
-        return slopes, jax.ops.segment_sum(by_rival.sum(0), column, logit.size)[None]
+    def _tile_columns(self, logit: OnGrid, data: TreeData) -> Int[Array, " tile"]:
+        """Each tile's place in the grid of the contaminants' logit."""
+        unit = data.seen.packed.tiles.cell % self.units
+        return unit if logit.size == self.units else data.design.unit_person[unit]
 
-    def steering(self, inputs: Parameters, logit: OnGrid | None, data: TreeData) -> Scalar:
-        """The kernels give the gradient itself, so this is the linear function that has it."""
-        if not self.times:
-            packed, by_cell = data.seen.packed, self.log_probabilities(inputs, data).ravel()
-            return (by_cell[packed.tiles.cell] * packed.nodes.weight.sum(0)).sum()
-        fixed = materialize_on_cpu(stop_gradient((inputs, logit)))
-        slopes = jax.tree.leaves(materialize_on_cpu(self._slopes(*fixed, data)))
-        pairs = zip(slopes, jax.tree.leaves((inputs, logit)), strict=True)
-        return jnp.stack([(slope * x).sum() for slope, x in pairs]).sum()
+    def _at_tiles(self, logit: OnGrid, data: TreeData) -> Float[Array, "width tile"]:
+        """The log of what a contaminant adds to each trial's density."""
+        return logit[:, self._tile_columns(logit, data)] + data.seen.packed.tile_contaminant
 
-    def draw(self, key: PRNGKeyArray, inputs: Parameters, data: TreeData) -> Responses:
-        parameters, layout = self.by_unit(inputs, data), data.layout
-        responses, _ = draw_paths(self.lowered, key, parameters, layout.copy, layout.unit)
-        return responses
+    def _at_nodes(self, logit: OnGrid, data: TreeData) -> Float[Array, "node cell"]:
+        """The same for each node."""
+        return jnp.tile(logit, self.lowered.layout.categories) + data.seen.packed.node_contaminant
 
     def report(
         self, reported: dict[str, Array], values: Values, data: TreeData

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from rtmpt_jax.times.shifted import Shifted, Trials, shape_parameter
+from rtmpt_jax.times.regression.shifted import Shifted, Trials, shape_parameter
 from rtmpt_kernels.mills import log_normal_cdfs
 
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln
 from jaxtyping import PRNGKeyArray
 
-from rtmpt_jax.times.shifted import Shifted, Trials, shape_parameter
+from rtmpt_jax.times.regression.shifted import Shifted, Trials, shape_parameter
 from rtmpt_kernels.fusion import materialize_on_cpu
 from rtmpt_kernels.variates import uniform
 

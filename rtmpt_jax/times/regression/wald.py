@@ -6,13 +6,13 @@ drift, which is one over the squared coefficient of variation.
 
 import math
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from rtmpt_jax.times.shifted import Shifted, Trials, shape_parameter
+from rtmpt_jax.times.regression.shifted import Shifted, Trials, shape_parameter
 from rtmpt_kernels.fusion import materialize_on_cpu
 from rtmpt_kernels.mills import log_normal_cdfs, mills_ratio
+from rtmpt_kernels.times.wald import draw_log_standard
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _FARTHEST = 30.0  # in log z; the density is 0 long before, and float32 would overflow beyond
@@ -44,12 +44,8 @@ class Wald(Shifted):
         return log_first + jnp.log1p(-share)
 
     def draw(self, key: PRNGKeyArray, size: tuple[int, ...], shapes: list[Trials]) -> Trials:
-        """A chi-squared variate has two roots, z and 1 / z (Michael, Schucany & Haas 1976)."""
         (log_shape,) = shapes
-        normal_key, root_key = jax.random.split(key)
-        normal = jnp.abs(jax.random.normal(normal_key, size))
-        larger = 2 * jnp.arcsinh(normal * jnp.exp(-log_shape / 2) / 2)
-        return jnp.where(jax.random.bernoulli(root_key, jax.nn.sigmoid(larger)), -larger, larger)
+        return draw_log_standard(key, size, log_shape)
 
     def log_mean(self, shapes: list[Trials]) -> float:
         return 0.0

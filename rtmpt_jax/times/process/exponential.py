@@ -1,14 +1,20 @@
 """Processes whose two outcomes take exponential times (Option 1 of Klauer & Kellen 2018).
 
-The density of their sums is in `rtmpt_kernels.likelihood`.
+Every kind of process time reports this one's parameters: a probability and two mean times.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+
+import jax.numpy as jnp
 
 from rtmpt_jax.parameters.declaration import Parameter, Spread
 from rtmpt_jax.parameters.links import LOG_RATE, Probit
 from rtmpt_jax.parameters.means import Normal, RangeOrGamma
 from rtmpt_jax.parameters.settings import Setting
+from rtmpt_jax.parameters.table import ParameterTable
+from rtmpt_jax.times.process.kind import ProcessTimes, Rows
+from rtmpt_kernels.times.exponential import Exponential
 
 EFFECT_SD = Setting(
     "effect_sd",
@@ -85,3 +91,22 @@ TIME_PLUS = replace(TIME_MINUS, name="time_plus", title="Time, plus outcome (ms)
 
 TIMES = TIME_MINUS, TIME_PLUS
 PARAMETERS = PROBABILITY, *TIMES
+
+
+class ExponentialProcesses(ProcessTimes):
+    words = "exponential process times"
+    law = Exponential()
+    parameters = TIMES
+    usual_motor = "normal"
+
+    def table(self, plain: ParameterTable) -> ParameterTable:
+        return plain
+
+    def node_keys(self, process: str, plus: bool) -> tuple[str, ...]:
+        return (TIMES[plus].key.format(process),)
+
+    def rows_for_kernels(self, links: Callable[..., Rows]) -> Rows:
+        return jnp.exp(links(*TIMES))
+
+    def guess(self, probit: Rows, log_time: Rows, log_shape: float) -> Sequence[Rows]:
+        return -log_time, -log_time

@@ -1,0 +1,1 @@
+"""The kinds of process time in a tree model, one to a file."""

@@ -1,0 +1,1 @@
+"""The shifted distributions of a regression, one to a file."""
