@@ -11,9 +11,12 @@ if TYPE_CHECKING:
     from rtmpt_jax.analysis.comparison import compare
     from rtmpt_jax.analysis.contrasts import contrast, correlation, group_differences, trend
     from rtmpt_jax.analysis.criteria import criteria, log_likelihood
+    from rtmpt_jax.analysis.evidence import evidence, leave_one_person_out
     from rtmpt_jax.analysis.laws import compare_laws
+    from rtmpt_jax.analysis.orders import compare_orders
     from rtmpt_jax.analysis.prediction import predict
     from rtmpt_jax.analysis.replicates import quantile_check, replicate
+    from rtmpt_jax.analysis.sensitivity import prior_sensitivity
     from rtmpt_jax.api import fit, inspect, load, regress
     from rtmpt_jax.distribution import RTMPT
     from rtmpt_jax.errors import InputError
@@ -40,12 +43,15 @@ __all__ = [
     "checks",
     "compare",
     "compare_laws",
+    "compare_orders",
     "contrast",
     "correlation",
     "criteria",
+    "evidence",
     "fit",
     "group_differences",
     "inspect",
+    "leave_one_person_out",
     "load",
     "log_likelihood",
     "path_log_cdf",
@@ -54,6 +60,7 @@ __all__ = [
     "path_time",
     "plot",
     "predict",
+    "prior_sensitivity",
     "quantile_check",
     "regress",
     "replicate",
@@ -68,9 +75,12 @@ _HOMES = {
     "rtmpt_jax.analysis.comparison": ("compare",),
     "rtmpt_jax.analysis.contrasts": ("contrast", "correlation", "group_differences", "trend"),
     "rtmpt_jax.analysis.criteria": ("criteria", "log_likelihood"),
+    "rtmpt_jax.analysis.evidence": ("evidence", "leave_one_person_out"),
     "rtmpt_jax.analysis.laws": ("compare_laws",),
+    "rtmpt_jax.analysis.orders": ("compare_orders",),
     "rtmpt_jax.analysis.prediction": ("predict",),
     "rtmpt_jax.analysis.replicates": ("quantile_check", "replicate"),
+    "rtmpt_jax.analysis.sensitivity": ("prior_sensitivity",),
     "rtmpt_jax.api": ("fit", "inspect", "load", "regress"),
     "rtmpt_jax.distribution": ("RTMPT",),
     "rtmpt_jax.errors": ("InputError",),

@@ -25,7 +25,7 @@ from rtmpt_jax.storage.checkpoint import Checkpoint
 from rtmpt_jax.times import DISTRIBUTIONS
 from rtmpt_jax.trees.model import Model, as_model
 
-_INSPECTED = (
+READING_OPTIONS = (
     *("process_times", "motor_times", "formulas", "contaminants", "deadline", "timeouts", "times"),
     *("priors", "columns", "unit", "outliers"),
 )
@@ -216,9 +216,9 @@ def inspect(model: Model | PathLike, trials: Source | None = None, **options: An
         model, trials: As in `fit`.
         options: Those of `fit` that say what the model is and how the trials are read.
     """
-    if unknown := set(options) - set(_INSPECTED):
+    if unknown := set(options) - set(READING_OPTIONS):
         raise InputError(
-            f"inspect has no option '{min(unknown)}'. It has {listing(_INSPECTED, 20)}."
+            f"inspect has no option '{min(unknown)}'. It has {listing(READING_OPTIONS, 20)}."
         )
     if isinstance(model, list | tuple) or (
         isinstance(model, str) and " ~ " in model and not Path(model).is_file()

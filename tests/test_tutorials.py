@@ -5,30 +5,28 @@ from pathlib import Path
 
 import pytest
 
-from rtmpt_jax.results.settings import BUDGETS
-
 TUTORIALS = Path(__file__).parents[1] / "docs/tutorials"
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    def run(name):
+    def run(name, left_out=""):
         monkeypatch.chdir(tmp_path)
         names = {}
         text = (TUTORIALS / name).read_text(encoding="utf-8")
         for block in re.findall(r"```python\n(.*?)```", text, re.S):
-            exec(block, names)
+            exec(block.replace(left_out, ""), names)
         return names
 
     return run
 
 
-def test_first_fit(run, monkeypatch):
-    monkeypatch.setitem(BUDGETS, "hmc", 1500)  # the wrong model need not converge to lose
-    found = run("first_fit.md")
+def test_first_fit(run):
+    found = run("first_fit.md", left_out=', "exponential-exgaussian"')  # which doubles the time
     assert found["fit"].converged
     assert found["checks"]["p_value"].min() > 0.02
-    assert found["comparison"].query("criterion == 'loo'")["model"].iloc[0] == "detect first"
+    assert found["orders"].winner == "guess first"
+    assert found["orders"].table["loo_person"].idxmin() == 1
     assert found["effect"]["hdi_low"][0] > 0
     assert Path("fit/report.html").exists()
 

@@ -73,7 +73,7 @@ class Unchanged:
 
 class Toy:
     target, data, order, explained = TwoModes(), Given(), np.arange(1), ()
-    schema = Unchanged()
+    schema, integrable = Unchanged(), False
     trials = Trials(pd.DataFrame({"row": ["1"], "person": ["1"], "rt": [1.0], "dropped": [False]}))
 
     def __init__(self, mass):

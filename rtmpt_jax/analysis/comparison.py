@@ -5,18 +5,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from rtmpt_jax.analysis.criteria import MOST_PARETO_K, is_reliable, pointwise_criteria
+from rtmpt_jax.analysis.evidence import CLEAR, factor_in_words, integration_of
 from rtmpt_jax.analysis.marginal import items_integrated
 from rtmpt_jax.api import load
-from rtmpt_jax.errors import InputError
+from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike
 from rtmpt_jax.results.fit import Fit
+from rtmpt_jax.samplers.evidence import Evidence
 
 Given = Fit | PathLike
 
 
-def _named(fits: tuple[Given | Mapping[str, Given], ...]) -> dict[str, Fit]:
+def named_fits(fits: tuple[Given | Mapping[str, Given], ...]) -> dict[str, Fit]:
     named: dict[str, Fit] = {}
     for number, given in enumerate(fits, 1):
         name = f"fit {number}" if isinstance(given, Fit | Mapping) else str(Path(given))
@@ -29,7 +32,7 @@ def _named(fits: tuple[Given | Mapping[str, Given], ...]) -> dict[str, Fit]:
     return named
 
 
-def _aligned(fits: dict[str, Fit]) -> dict[str, np.ndarray]:
+def aligned(fits: dict[str, Fit]) -> dict[str, np.ndarray]:
     """For each fit, the order of its points in which all fits have the same trials."""
     first, explained = next(iter(fits)), next(iter(fits.values())).bound.explained
     for name, fit in fits.items():
@@ -53,7 +56,7 @@ def _aligned(fits: dict[str, Fit]) -> dict[str, np.ndarray]:
     return {name: np.argsort(fits[name].bound.order)[t.index] for name, t in tables.items()}
 
 
-def _ranked(points: dict[str, pd.DataFrame], criterion: str, suffix: str = "") -> pd.DataFrame:
+def ranked(points: dict[str, pd.DataFrame], criterion: str, suffix: str = "") -> pd.DataFrame:
     shares = pd.DataFrame({name: table[criterion].to_numpy() for name, table in points.items()})
     behind = shares.sub(shares[shares.sum().idxmin()], axis=0)
     table = pd.DataFrame(
@@ -93,7 +96,56 @@ def _items_integrated(fits: dict[str, Fit]) -> dict[str, pd.DataFrame]:
     return {name: pointwise_criteria(fits[name], target) for name, target in targets.items()}
 
 
-def compare(*fits: Given | Mapping[str, Given]) -> pd.DataFrame:
+def ranked_by_evidence(found: dict[str, Evidence]) -> pd.DataFrame:
+    """The models are taken to be equally likely beforehand."""
+    table = pd.DataFrame(found.values(), pd.Index(found, name="model"))
+    table = table.sort_values("estimate", ascending=False)
+    estimate, error = table["estimate"].to_numpy(), table["error"].to_numpy()
+    with np.errstate(over="ignore"):
+        factors = np.exp(estimate[0] - estimate)
+    columns = {
+        "criterion": "evidence",
+        "value": -2 * estimate,
+        "difference": 2 * (estimate[0] - estimate),
+        "difference_se": np.append(0, 2 * np.hypot(error[0], error[1:])),
+        "log_evidence": estimate,
+        "log_evidence_error": error,
+        "bayes_factor": factors,
+        "probability": softmax(estimate),
+    }
+    return pd.DataFrame(columns, table.index).reset_index()
+
+
+def _require_like_priors(fits: dict[str, Fit]) -> None:
+    """A prior that the trials set flatters a model, so it must be the same in all."""
+    taken = {name: fit.bound.prior_from_trials for name, fit in fits.items()}
+    if len(set(taken.values())) > 1:
+        name = next(name for name, words in taken.items() if words)
+        raise InputError(
+            f"{name} takes a prior from the trials ({taken[name]}), and another fit does not take "
+            "the same. To compare them fairly, state the prior setting shift_high, in seconds."
+        )
+
+
+def _people_integrated(fits: dict[str, Fit], evidence: bool, by_person: bool) -> list[pd.DataFrame]:
+    _require_like_priors(fits)
+    found, people = {}, {}
+    for name, fit in fits.items():
+        try:
+            with integration_of(fit) as integration:
+                if evidence:
+                    found[name] = integration.trusted_evidence()
+                if by_person:
+                    people[name] = integration.people()
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+    tables = [ranked_by_evidence(found)] if evidence else []
+    return tables + ([ranked(people, "loo", "_person")] if by_person else [])
+
+
+def compare(
+    *fits: Given | Mapping[str, Given], evidence: bool = False, by_person: bool = False
+) -> pd.DataFrame:
     """DIC in both forms, WAIC and PSIS-LOO of fits, saved fits, or a mapping of names to them.
 
     All are deviances, so smaller is better. ``difference`` is to the best model, and its standard
@@ -104,16 +156,48 @@ def compare(*fits: Given | Mapping[str, Given]) -> pd.DataFrame:
 
     Args:
         fits: Of the same trials. Each is a `Fit`, its file or folder, or a mapping of such.
+        evidence: Whether to add the criterion ``evidence``, with the ``bayes_factor`` of the best
+            model over each, and their posterior ``probability`` if all were equally likely.
+        by_person: Whether to add ``loo_person``, which leaves out one person at a time.
     """
-    named = _named(fits)
+    named = named_fits(fits)
     points = {
         name: pointwise_criteria(named[name]).iloc[order].reset_index(drop=True)
-        for name, order in _aligned(named).items()
+        for name, order in aligned(named).items()
     }
-    tables = [_ranked(points, name) for name in ("loo", "waic", "dic_variance", "dic")]
+    tables = [ranked(points, name) for name in ("loo", "waic", "dic_variance", "dic")]
     if by_item := _items_integrated(named):
-        tables += [_ranked(by_item, name, "_items") for name in ("loo", "dic")]
+        tables += [ranked(by_item, name, "_items") for name in ("loo", "dic")]
+    if evidence or by_person:
+        tables += _people_integrated(named, evidence, by_person)
     table = pd.concat(tables, ignore_index=True).astype(
         {"high_pareto_k": "Int64", "reliable": "boolean"}
     )
     return table.assign(converged=[named[name].converged for name in table["model"]])
+
+
+def in_words(table: pd.DataFrame) -> list[str]:
+    """What `compare` says of the best two models."""
+    meanings = {
+        "evidence": "has the most evidence",
+        "loo_person": "predicts new people best",
+        "loo_items": "predicts new items best",
+        "loo": "predicts these people's next trials best",
+    }
+    sentences = []
+    if late := list(dict.fromkeys(table["model"][~table["converged"]])):
+        sentences.append(f"NOT CONVERGED: {listing(late)}. Extend these before you report this.")
+    for criterion, meaning in meanings.items():
+        rows = table[(table["criterion"] == criterion) & table["difference"].notna()]
+        if len(rows) > 1:
+            best, second = rows[:2].itertuples()
+            size = f"{second.difference:.1f} +- {second.difference_se:.1f}"
+            is_clear = second.difference > 2 * second.difference_se
+            if criterion == "evidence":
+                size = f"a Bayes factor of {factor_in_words(second.difference / 2)}"
+                is_clear = second.difference / 2 - second.difference_se > CLEAR
+            sentences.append(
+                f"'{best.model}' {meaning}. It leads '{second.model}' by {size}, which is "
+                f"{'clear' if is_clear else 'not clear'}."
+            )
+    return sentences or ["No criterion that ranks these fits can be relied on."]

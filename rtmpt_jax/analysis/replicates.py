@@ -4,68 +4,67 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, PRNGKeyArray
 
 from rtmpt_jax.analysis.draws import pooled, random_keys
-from rtmpt_jax.data.outliers import outlying
+from rtmpt_jax.analysis.splits import LEVEL, Split, few_levelled, named_after
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.models.bound import BoundModel
-from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.fit import Fit
-from rtmpt_jax.target import Data, ParameterValues, Responses, Target
+from rtmpt_jax.results.replicates import passing, replicated
+from rtmpt_jax.target import Responses
 
 SHARES = (0.01, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95, 0.99)
 
 
-def _replicate(
-    target: Target, key: PRNGKeyArray, parameters: ParameterValues, data: Data
-) -> Responses:
-    return target.replicate(key, parameters, data)
-
-
-def passing(bound: BoundModel, responses: Responses) -> Bool[np.ndarray, " trial"]:
-    """Which replicated trials pass the outlier rule that the data went through."""
-    if bound.trials.outliers is None or "rt" not in bound.explained:
-        return np.ones(len(bound.order), bool)
-    person = bound.trials.table["person"].iloc[bound.order]
-    return ~outlying(pd.Series(responses.rt), person, bound.trials.outliers).to_numpy()
-
-
-def _tables(fit: Fit, draws: int, seed: int | None) -> Iterator[pd.DataFrame]:
+def replicates_of(fit: Fit, draws: int, seed: int | None) -> Iterator[Responses]:
     chosen = pooled(fit, draws)
-    with evaluator_for(fit.bound) as evaluator:
-        for piece in evaluator.pieces(_replicate, [random_keys(fit, draws, seed), chosen], size=10):
-            for one in zip(*piece, strict=True):
-                table = fit.bound.labelled(Responses(*one))
-                yield table[passing(fit.bound, Responses(*one))[np.argsort(fit.bound.order)]]
+    return replicated(fit.bound, random_keys(fit, draws, seed), chosen)
+
+
+def _passed(fit: Fit, table: pd.DataFrame, responses: Responses) -> pd.DataFrame:
+    return table[passing(fit.bound, responses)[np.argsort(fit.bound.order)]]
 
 
 def replicate(fit: Fit, draws: int = 1, *, seed: int | None = None) -> pd.DataFrame:
     """The same people doing the same trials again, once for each of some posterior draws.
 
     Times are in ms, and the column ``replicate`` counts from 1. The fit's outlier rule applies.
+    The user's other columns stay as they were, except for any that follows from the response.
 
     Args:
         fit: Of either kind of model.
         draws: How many replicates.
         seed: By default the fit's.
     """
-    tables = [t.assign(replicate=i) for i, t in enumerate(_tables(fit, draws, seed), 1)]
+    others, tables = fit.trials[list(fit.bound.trials.others)], []
+    of_response = [split for split in few_levelled(fit, others) if split.is_response]
+    for number, responses in enumerate(replicates_of(fit, draws, seed), 1):
+        table = fit.bound.labelled(responses).join(others).assign(replicate=number)
+        for split in of_response:
+            table[split.name] = split.values(others[split.name], responses)
+        tables.append(_passed(fit, table, responses))
     return pd.concat(tables, ignore_index=True)
 
 
 def _quantiles(table: pd.DataFrame, shares: Sequence[float]) -> pd.DataFrame:
+    level = [LEVEL] if LEVEL in table else []
     if "category" not in table:
-        by_person = table.groupby("person")["rt"].quantile(shares)
-        return by_person.groupby(level=1).mean().rename_axis("quantile").to_frame()
-    cell = ["group", "tree", "category"]
-    rt = table.groupby(cell)["rt"].quantile(shares).rename_axis([*cell, "quantile"])
-    share = table.groupby(cell).size() / table.groupby(cell[:2]).size()
+        by_person = table.groupby([*level, "person"], observed=True)["rt"].quantile(shares)
+        by_person = by_person.rename_axis([*level, "person", "quantile"])
+        return by_person.groupby([*level, "quantile"], observed=True).mean().to_frame()
+    cell = [*level, "group", "tree", "category"]
+    by_cell = table.groupby(cell, observed=True)
+    rt = by_cell["rt"].quantile(shares).rename_axis([*cell, "quantile"])
+    share = by_cell.size() / table.groupby(cell[:-1], observed=True).size()
     return rt.to_frame().join(share.rename("share"))
 
 
 def quantile_check(
-    fit: Fit, shares: Sequence[float] = SHARES, *, draws: int = 200, seed: int | None = None
+    fit: Fit,
+    shares: Sequence[float] = SHARES,
+    *,
+    by: str | None = None,
+    draws: int = 200,
+    seed: int | None = None,
 ) -> pd.DataFrame:
     """Observed quantiles of the times, in ms, beside the median and central 95% of replicated ones.
 
@@ -76,6 +75,7 @@ def quantile_check(
     Args:
         fit: Of either kind of model.
         shares: The quantiles' probabilities.
+        by: Any column of the user's table, or "person". Each of its levels gets rows of its own.
         draws: How many replicates.
         seed: By default the fit's.
     """
@@ -83,9 +83,16 @@ def quantile_check(
         raise InputError("This fit is of the counts alone, so it predicts no times.")
     if not all(0 <= share <= 1 for share in shares):
         raise InputError("The shares of a quantile check lie between 0 and 1.")
-    observed = _quantiles(fit.bound.labelled(fit.bound.responses), list(shares))
+    split = None if by is None else Split.of(fit, by)
+
+    def labelled(responses: Responses) -> pd.DataFrame:
+        table = fit.bound.labelled(responses).filter(["person", "group", *fit.bound.explained])
+        return table if split is None else table.assign(**{LEVEL: split.labels(responses)})
+
+    observed = _quantiles(labelled(fit.bound.responses), list(shares))
     copies = [
-        _quantiles(t, list(shares)).reindex(observed.index) for t in _tables(fit, draws, seed)
+        _quantiles(_passed(fit, labelled(x), x), list(shares)).reindex(observed.index)
+        for x in replicates_of(fit, draws, seed)
     ]
     rt = pd.DataFrame(np.array([copy["rt"] for copy in copies]), columns=observed.index)
     table = pd.DataFrame(
@@ -100,4 +107,4 @@ def quantile_check(
     if "share" in observed:
         predicted = np.mean([copy["share"].fillna(0) for copy in copies], axis=0)
         table = table.assign(observed_share=observed["share"], predicted_share=predicted)
-    return table.reset_index()
+    return named_after(table.reset_index(), split)

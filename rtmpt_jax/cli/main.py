@@ -212,37 +212,104 @@ def extend(
             ess=ess, iterations=iterations, checkpoint=checkpoint, device=device
         )
         outer = folder.resolve().parent
-        if folder.resolve().name in folders.LAWS and (outer / folders.LAWS_TABLE).exists():
-            from rtmpt_jax.report.laws import rewrite_comparison
+        if folder.resolve() in folders.inner_fits(outer):
+            from rtmpt_jax.report.laws import rewrite_laws
+            from rtmpt_jax.report.orders import rewrite_orders
 
             with folders.locked(outer):
                 longer.write(folder, overwrite=True)
-                rewrite_comparison(outer)
+                (rewrite_orders if (outer / folders.ORDERS).exists() else rewrite_laws)(outer)
             _announce(longer, folder)
         _finish(longer, folder)
 
 
 @app.command()
-def compare(folders: Annotated[list[Path], Argument(help="The folders of fits.")]) -> None:
+def compare(
+    folders: Annotated[list[Path], Argument(help="The folders of fits.")],
+    evidence: Annotated[bool, Option("--evidence", help="Add Bayes factors.")] = False,
+    by_person: Annotated[bool, Option("--by-person", help="Leave one person out too.")] = False,
+) -> None:
     """Compare fits of the same trials by DIC, WAIC and PSIS-LOO. Smaller is better."""
     from rtmpt_jax.results.tables import show
 
     with _plain_errors():
-        table = rtmpt.compare(*folders)
+        table = rtmpt.compare(*folders, evidence=evidence, by_person=by_person)
     typer.echo(show(table))
     raise typer.Exit(0 if table["converged"].all() else NOT_CONVERGED)
 
 
 @app.command()
-def report(folder: o.Folder) -> None:
-    """Write report.html into a fit's folder: verdict, estimates, checks, plots and methods."""
-    with _plain_errors():
-        inside = folder.parent if folder.is_file() else _holding_a_fit(folder)
-        with folders.locked(inside):
-            result = rtmpt.load(folder)
-            path = rtmpt.write_report(result, inside / folders.REPORT)
-    typer.echo(f"{result.verdict().splitlines()[0]}\n\nThe report is {path}")
+def orders(
+    data: o.Data,
+    models: Annotated[list[str], Argument(help="Two or more files, or built-in models' names.")],
+    out: o.Out,
+    kind: Annotated[
+        list[str] | None, Option(help="PROCESSES-MOTOR, such as wald-normal. By default four.")
+    ] = None,
+    restrict: o.Restrict = None,
+    formula: o.Formulas = None,
+    contaminants: o.Contaminants = None,
+    deadline: o.Deadline = None,
+    timeouts: o.Timeouts = None,
+    column: o.Column = None,
+    unit: o.Unit = None,
+    outliers: o.Outliers = None,
+    priors: o.Preset = "default",
+    prior: o.Prior = None,
+    seed: o.Seed = 1,
+    max_iterations: o.Iterations = None,
+    device: o.Device = "auto",
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Say which order of processes the data show. If it is stopped, the same command resumes it."""
+    from rtmpt_jax.report.orders import write_orders
+
+    with _plain_errors(), folders.claimed(out, overwrite):
+        stems = [Path(name).stem for name in models]
+        names = stems if len(set(stems)) == len(stems) else models
+        result = rtmpt.compare_orders(
+            {name: _model(model, restrict) for name, model in zip(names, models, strict=True)},
+            data,
+            kinds=kind or None,
+            formulas=formula or (),
+            contaminants=contaminants,
+            priors=o.priors(priors, prior),
+            seed=seed,
+            max_iterations=max_iterations,
+            device=device,
+            checkpoint=out / folders.CHECKPOINT,
+            **o.reading(column, unit, outliers, deadline, timeouts),
+        )
+        write_orders(result, out)
+        folders.remove_checkpoints(out)
+    typer.echo(f"{result}\n\nResults are in {out}")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
+
+
+@app.command()
+def report(
+    results: Annotated[
+        list[Path], Argument(help="The folder of a fit, of laws or of orders; or several fits'.")
+    ],
+    out: Annotated[
+        Path | None, Option(help="The page. By default it goes into the folder.")
+    ] = None,
+) -> None:
+    """Write an HTML page about a fit, or about the comparison of several."""
+    from rtmpt_jax.report.page import page_about, write_page
+
+    first, *others = results
+    with _plain_errors():
+        if others and out is None:
+            raise InputError("Name the page that compares these fits, as in --out comparison.html.")
+        inside = first.parent if first.is_file() else first
+        with folders.locked(
+            inside if folders.inner_fits(inside) or first.is_file() else _holding_a_fit(inside)
+        ):
+            page = page_about(results if others else first)
+            path = write_page(page, out or inside / folders.REPORT)
+    typer.echo(f"{page.verdict[0]}\n\nThe report is {path}")
+    raise typer.Exit(0 if page.converged else NOT_CONVERGED)
 
 
 @app.command()

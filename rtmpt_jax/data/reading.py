@@ -1,5 +1,6 @@
 """Read and check the trials of either family, from a DataFrame or a file."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import pandas as pd
 from rtmpt_jax.data import columns as cells
 from rtmpt_jax.data import counts, deadlines, times
 from rtmpt_jax.data.categories import as_in_model, match_categories
+from rtmpt_jax.data.others import other_columns
 from rtmpt_jax.data.outliers import outlying
 from rtmpt_jax.data.tables import Source, read_table
 from rtmpt_jax.data.trials import ONE_GROUP, Trials
@@ -17,6 +19,7 @@ from rtmpt_jax.trees.model import Model
 
 _MOST_TIME_OUTS = 1 / 3
 _RESERVED = ("row", "dropped", "rt", "category", "deadline")
+_TAKEN = (*_RESERVED, *itertools.chain(*cells.USUAL_NAMES.values()), "replicate")
 
 
 class Wanted(NamedTuple):
@@ -73,6 +76,8 @@ class _Reader:
             self.table = self.table.assign(person=origin)
             self.notes.append("There is no column of people, so each of those is one person.")
         self.rows = pd.DataFrame()
+        self.counted: list[str] = []
+        """The heading of any counts, which have become rows."""
 
     def begin(self, roles: Sequence[str], labels: Sequence[str] = ()) -> None:
         """With the people. Rows with none of these roles, such as instructions, are no trials.
@@ -183,7 +188,9 @@ class _Reader:
             )
         orders = {name: cells.declared_levels(self.column(name)) for name in self.covariates}
         declared = {name: order for name, order in orders.items() if order}
-        return Trials(rows, tuple(self.notes), outliers or None, declared)
+        headings = {str(self.column(r).name): r for r in self.names if r in rows and self.has(r)}
+        others = other_columns(self.table, {*headings, *self.counted}, {*_TAKEN, *rows})
+        return Trials(rows, tuple(self.notes), outliers or None, declared, others, headings)
 
 
 def _check_groups(rows: pd.DataFrame) -> None:
@@ -223,7 +230,7 @@ def _one_row_for_each_trial(reader: _Reader, model: Model, with_times: bool) -> 
             "each trial. To fit the counts alone, give --counts-only (times=False in Python)."
         )
     if count is not None and not with_times:
-        reader.table = counts.repeated(reader.table, count)
+        reader.table, reader.counted = counts.repeated(reader.table, count), [str(count.name)]
         reader.notes.append(f"The table holds counts, of {len(reader.table):,} trials in all.")
     elif once and not with_times and len(design) > 2 * len(model.categories):
         raise InputError(

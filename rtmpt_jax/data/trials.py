@@ -38,16 +38,20 @@ class Trials:
     """The rule that dropped trials."""
     declared: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The levels of each factor that came with an order of its own."""
+    others: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The user's other columns, for every input row."""
+    headings: Mapping[str, str] = field(default_factory=dict)
+    """For each of the user's columns that is in ``rows``, its name there."""
+
+    def with_others(self, dropped: bool = False) -> pd.DataFrame:
+        """The fitted trials, or those that the outlier rule left out, with all their columns."""
+        rows = self.rows.join(self.others)[self.rows["dropped"] == dropped]
+        return rows.drop(columns="dropped").reset_index(drop=True)
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """The trials that are fitted."""
         return self.rows[~self.rows["dropped"]].drop(columns="dropped").reset_index(drop=True)
-
-    @property
-    def dropped(self) -> pd.DataFrame:
-        """The trials that the outlier rule left out."""
-        return self.rows[self.rows["dropped"]].drop(columns="dropped").reset_index(drop=True)
 
     @property
     def design(self) -> pd.DataFrame:

@@ -35,6 +35,7 @@ Vector = Float[Array, " parameter"]
 Matrix = Float[Array, "parameter parameter"]
 Entries = Float[Array, " entry"]
 Members = Float[Array, "parameter member"]
+_NODES = np.linspace(-20, 8, 57)  # in the SDs of a log length, whose lower tail is long
 
 
 class CovariancePrior(NamedTuple):
@@ -121,6 +122,21 @@ class Covariance:
         log_length = jnp.log((bartlett**2).sum(0)) / 2
         return jnp.append(log_length, jnp.arcsinh((bartlett / jnp.diag(bartlett))[self._below]))
 
+    def partials_of(self, entries: Entries) -> Entries:
+        """With Fisher's z of partial correlations below the diagonal. Unlike the entries of one
+        column, those are independent under the prior."""
+        below = jnp.tril(self.triangle(jnp.sinh(entries)), -1)
+        partials = jnp.arcsinh(below / jnp.sqrt(1 + jnp.cumsum(below**2, 0) - below**2))
+        return entries.at[self.size :].set(partials[self._below])
+
+    def from_partials(self, partials: Entries) -> tuple[Entries, Float[Array, ""]]:
+        """The inverse of `partials_of`, and its log Jacobian."""
+        below = jnp.tril(self.triangle(partials), -1)
+        log_lengths = jnp.cumsum(jnp.log(jnp.cosh(below)), 0)
+        entries = jnp.arcsinh(jnp.tanh(below) * jnp.exp(log_lengths))[self._below]
+        log_jacobian = (log_lengths[self._below] - jnp.log(jnp.cosh(entries))).sum()
+        return partials.at[self.size :].set(entries), log_jacobian
+
     def unwhiten(
         self, sd: Vector, entries: Entries, z: Members
     ) -> tuple[Matrix, Vector, Members, Vector]:
@@ -170,7 +186,12 @@ class Covariance:
         self, prior: CovariancePrior, sd: Vector, entries: Entries, xi: Vector, columns: Vector
     ) -> Float[Array, ""]:
         """The density of the SDs and the entries."""
-        log_length, below = entries[: self.size], entries[self.size :]
+        by_column = self._by_column(prior, sd, entries[: self.size], xi, columns)
+        return prior.log_constant + by_column.sum() + jnp.log(jnp.cosh(entries[self.size :])).sum()
+
+    def _by_column(
+        self, prior: CovariancePrior, sd: Vector, log_length: Array, xi: Array, columns: Vector
+    ) -> Float[Array, "*node parameter"]:
         chi = prior.df * (log_length - jnp.log(columns) / 2) - jnp.exp(2 * log_length) / 2
         by_column = chi + jnp.log(xi / sd)
         if prior.lkj is None:
@@ -178,7 +199,28 @@ class Covariance:
         else:
             log_diagonal = jnp.log(xi / sd) + jnp.log(columns) / 2 - log_length
             by_column += self._log_weights(prior, sd, log_diagonal, columns) - jnp.log(xi / sd)
-        return prior.log_constant + by_column.sum() + jnp.log(jnp.cosh(below)).sum()
+        return by_column
+
+    def log_prior_without_lengths(
+        self, prior: CovariancePrior, sd: Vector, entries: Entries
+    ) -> Float[Array, ""]:
+        """No effect depends on the columns' lengths. Here they are integrated out of `log_prior`,
+        by the trapezoid rule about each one's mode."""
+        entries = entries.at[: self.size].set(0)
+        _, unit_xi, _, columns = self.unwhiten(sd, entries, jnp.zeros((self.size, 1)))
+        precision = prior.scale_sd**-2 if prior.lkj is None else 0
+        square, linear = 1 + precision * unit_xi**2, precision * unit_xi * prior.scale_mean
+        mode = (linear + jnp.sqrt(linear**2 + 4 * square * (prior.df + 1))) / (2 * square)
+        width = (square * mode**2 + prior.df + 1) ** -0.5
+        nodes = jnp.log(mode) + width * _NODES[:, None]
+        values = self._by_column(prior, sd, nodes, unit_xi * jnp.exp(nodes), columns)
+        by_column = jax.nn.logsumexp(values, 0) + jnp.log(width * (_NODES[1] - _NODES[0]))
+        return prior.log_constant + by_column.sum() + jnp.log(jnp.cosh(entries)).sum()
+
+    def log_prior_of_sds(self, prior: CovariancePrior, sd: Vector) -> Float[Array, ""]:
+        """The sum of their marginal log densities, up to a constant."""
+        alone = prior._replace(df=prior.df - self.same_block.sum(1) + 1)
+        return Covariance((1,) * self.size).log_prior_without_lengths(alone, sd, 0 * sd)
 
     def _log_weights(
         self, prior: CovariancePrior, sd: Vector, log_diagonal: Vector, columns: Vector

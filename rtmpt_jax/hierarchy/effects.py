@@ -86,13 +86,20 @@ class Layer:
     def unpack(self, prior: CovariancePrior, coordinates: Coordinates) -> tuple[Effects, Scalar]:
         """The effects, and the log prior density of their coordinates."""
         raw_sd, entries, z = coordinates
-        raw_sd = raw_sd / _SD_KNEE
-        sd = jax.nn.softplus(raw_sd) * (_SD_KNEE * np.array(self.typical_changes, z.dtype))
+        sd = self.sd(raw_sd)
         factor, xi, values, columns = self.covariance.unwhiten(sd, entries, z)
         log_prior = self.covariance.log_prior(prior, sd, entries, xi, columns)
-        log_prior += jax.nn.log_sigmoid(raw_sd).sum() + float(np.log(self.typical_changes).sum())
+        log_prior += self.log_jacobian(raw_sd)
         log_prior -= ((z**2).sum() + z.size * math.log(2 * math.pi)) / 2
         return Effects(factor, xi, values), log_prior
+
+    def sd(self, raw_sd: Vector) -> Vector:
+        scale = _SD_KNEE * np.array(self.typical_changes, raw_sd.dtype)
+        return jax.nn.softplus(raw_sd / _SD_KNEE) * scale
+
+    def log_jacobian(self, raw_sd: Vector) -> Scalar:
+        of_units = float(np.log(self.typical_changes).sum())
+        return jax.nn.log_sigmoid(raw_sd / _SD_KNEE).sum() + of_units
 
     def pack(self, effects: Effects) -> Coordinates:
         sd, entries = self.covariance.from_factor(effects.factor, effects.xi)

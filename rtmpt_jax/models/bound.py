@@ -40,6 +40,7 @@ from rtmpt_jax.samplers.chain import Sampler
 from rtmpt_jax.target import Responses, Target
 from rtmpt_kernels.arrays import as_input
 
+MOST_SHARED = 400
 ONE_PERSON = "There is only one person"
 Description = dict[str, Any]
 """JSON values."""
@@ -172,6 +173,11 @@ class BoundModel(ABC):
         """And afterwards. ``draws`` are the named parameters."""
         return []
 
+    @property
+    def prior_from_trials(self) -> str:
+        """Any part of the prior that the trials set, in words."""
+        return ""
+
     @abstractmethod
     def _model_words(self) -> str: ...
 
@@ -262,6 +268,12 @@ class BoundModel(ABC):
     @cached_property
     def schema(self) -> Schema:
         return Schema(self.predictors)
+
+    @property
+    def integrable(self) -> bool:
+        """Whether all people share so few parameters that a fit's draws can outline them."""
+        sizes = self.target.dimensions
+        return sizes.dense + sizes.diagonal <= MOST_SHARED
 
     @property
     def person_column(self) -> str:

@@ -126,6 +126,12 @@ class BoundRegression(BoundModel):
         return {RATE.name: rate} | {formula.target: formula for formula in others}
 
     @property
+    def prior_from_trials(self) -> str:
+        if not self.predictors.laws or "shift_high" in self.priors.stated:
+            return ""
+        return f"shifts up to each person's {'typical' if self.contaminants else 'fastest'} time"
+
+    @property
     def rate(self) -> Predictor:
         return self.predictors.terms[RATE.name].predictor
 

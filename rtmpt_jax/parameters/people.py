@@ -66,11 +66,21 @@ class ScaledVariances:
         self, prior: Numbers, log_omega: Array, log_sd: People, ceiling: People | None
     ) -> tuple[PersonValues, Scalar]:
         """The values at these coordinates, and the coordinates' log prior density."""
-        df, shape, rate, person_constant, omega_constant = prior
+        people = self.person_log_prior(prior, log_omega, log_sd).sum()
+        return PersonValues(log_sd, log_omega), people + self.population_log_prior(prior, log_omega)
+
+    def population_log_prior(self, prior: Numbers, log_omega: Array) -> Scalar:
+        _, shape, rate, _, omega_constant = prior
+        return (omega_constant + 2 * shape * log_omega - rate * jnp.exp(2 * log_omega)).sum()
+
+    def person_log_prior(self, prior: Numbers, log_omega: Array, log_sd: People) -> People:
+        df, _, _, person_constant, _ = prior
         excess = 2 * (log_omega.sum() - log_sd)
-        people = person_constant + df / 2 * (excess - jnp.exp(excess))
-        omega = omega_constant + 2 * shape * log_omega - rate * jnp.exp(2 * log_omega)
-        return PersonValues(log_sd, log_omega), people.sum() + omega.sum()
+        return person_constant + df / 2 * (excess - jnp.exp(excess))
+
+    def log_share_below(self, prior: Numbers, ceiling: People | None) -> People | float:
+        """Of the prior that was stated. `unpack` spreads all of it below the ceiling."""
+        return 0.0
 
     def pack(self, prior: Numbers, values: PersonValues, ceiling: People | None) -> People:
         return values.person
@@ -173,8 +183,19 @@ class UniformBelowCeiling:
         low, high = self._range(prior, ceiling)
         below = (high - low) * jax.nn.sigmoid(-logit)
         gap = None if ceiling is None else ceiling - high + below
-        log_prior = (jax.nn.log_sigmoid(logit) + jax.nn.log_sigmoid(-logit)).sum()
+        log_prior = self.person_log_prior(prior, population, logit).sum()
         return PersonValues(high - below, population, gap), log_prior
+
+    def population_log_prior(self, prior: Numbers, population: Array) -> Scalar:
+        return jnp.zeros(())
+
+    def person_log_prior(self, prior: Numbers, population: Array, logit: People) -> People:
+        return jax.nn.log_sigmoid(logit) + jax.nn.log_sigmoid(-logit)
+
+    def log_share_below(self, prior: Numbers, ceiling: People | None) -> People | float:
+        """Unless ``high`` is stated, the prior ends at the ceiling."""
+        (low, top), (_, high) = self._range(prior, ceiling), prior
+        return jnp.where(high == self.high.default, 0, jnp.log((top - low) / (high - low)))
 
     def pack(self, prior: Numbers, values: PersonValues, ceiling: People | None) -> People:
         low, high = self._range(prior, ceiling)

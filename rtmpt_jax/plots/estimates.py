@@ -53,7 +53,7 @@ def estimates(fit: Fit) -> Figure:
 
 def persons(fit: Fit, quantity: str | None = None) -> Figure:
     """Each person's median and 95% HDI, in order of size."""
-    table, trials = fit.summary("person"), fit.trials
+    table, trials = fit.summary("person"), fit.bound.trials.table
     table = table[table["quantity"] == quantity] if quantity else table
     group = trials.groupby("person")["group"].first() if "group" in trials else None
     table = table.assign(

@@ -1,1 +1,1 @@
-"""Results to hand on: one self-contained HTML page about a fit, and the files about laws."""
+"""Results to hand on: self-contained HTML pages, and the files about laws and orders."""

@@ -13,6 +13,8 @@ from rtmpt_jax.results.tables import write_csv
 def write_laws(laws: Laws, folder: PathLike) -> None:
     """A folder for each fit, the comparison, and the item residuals if there are items."""
     folder = prepare_folder(folder)
+    if (folder / folders.ORDERS).exists():
+        folders.remove_comparison(folder)
     for name, fit in laws.fits.items():
         fit.write(folder / name, overwrite=True)
     folders.remove(folder, folders.OF_A_FIT + folders.OF_LAWS)
@@ -22,8 +24,8 @@ def write_laws(laws: Laws, folder: PathLike) -> None:
             plot(laws, "item_residuals").savefig(temporary)
 
 
-def rewrite_comparison(folder: Path) -> None:
+def rewrite_laws(folder: Path) -> None:
     """After one of its fits has changed. The plot needs the covariate's name, so it is removed."""
     table = compare({law: folder / law for law in folders.LAWS})
-    folders.remove(folder, [folders.LAWS_PLOT])
+    folders.remove(folder, [folders.LAWS_PLOT, folders.REPORT])
     write_csv(table, folder / folders.LAWS_TABLE)

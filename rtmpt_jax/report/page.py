@@ -1,25 +1,37 @@
-"""Gather a fit's verdict, tables, plots and methods, and fill in the template."""
+"""Gather verdicts, tables, plots and methods, and fill in a template."""
 
 import base64
 import io
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
 
+from rtmpt_jax import folders
 from rtmpt_jax.analysis.checks import checks
+from rtmpt_jax.analysis.comparison import Given, compare, in_words, named_fits
 from rtmpt_jax.analysis.contrasts import group_differences
+from rtmpt_jax.analysis.gaps import column_gaps, misfits
+from rtmpt_jax.analysis.laws import Laws
+from rtmpt_jax.analysis.orders import Orders
 from rtmpt_jax.analysis.replicates import quantile_check
+from rtmpt_jax.analysis.sensitivity import prior_sensitivity
 from rtmpt_jax.api import load
+from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, prepare_folder, write_text
 from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.plots.gallery import gallery, plot
+from rtmpt_jax.report.orders import read_orders
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.tables import as_text
 from rtmpt_jax.samplers.chain import CHAINS
 from rtmpt_jax.samplers.warmup import STARTS
 
+Results = Given | Sequence[Given] | Mapping[str, Given] | Laws | Orders
+_LEAST_P = 0.01
 _SAMPLERS = {"hmc": "Hamiltonian Monte Carlo", "gibbs": "blocked Gibbs sampling"}
 
 
@@ -55,30 +67,115 @@ def methods(fit: Fit) -> str:
     )
 
 
-def write_report(fit: Fit | PathLike, path: PathLike) -> Path:
-    """Write one HTML file that needs no other, about a fit or a saved fit.
+class Page(NamedTuple):
+    template: str
+    converged: bool
+    verdict: list[str]
+    parts: dict[str, Any]
 
-    Args:
-        fit: A `Fit`, or its file or folder.
-        path: The page's file.
-    """
-    target = prepare_folder(Path(path).parent) / Path(path).name
-    fit = fit if isinstance(fit, Fit) else load(fit)
-    bound = fit.bound
+
+def _about_a_fit(fit: Fit) -> Page:
+    bound, gaps, sensitivity = fit.bound, column_gaps(fit), prior_sensitivity(fit)
     is_tree = isinstance(bound, BoundTree)
     several = len(bound.estimands.coordinates["group"]) > 1
+    checked = checks(fit) if is_tree else quantile_check(fit)
+    rejected = checked[checked["p_value"] < _LEAST_P] if is_tree else checked[:0]
+    misfit = misfits(gaps)
+    misfit += [
+        f"The check {x.statistic} fails ({x.group}, p = {x.p_value:.3f})."
+        for x in rejected.itertuples()
+    ]
+    parts = {
+        "is_tree": is_tree,
+        "title": "Tree model" if is_tree else "Regression",
+        "misfit": misfit,
+        "estimates": _table(fit.summary()),
+        "means": _table(fit.summary("mean")),
+        "differences": _table(group_differences(fit)) if several else None,
+        "checks": _table(checked),
+        "gaps": _table(gaps),
+        "sensitivity": _table(sensitivity),
+        "sensitive": listing(
+            bound.estimands.rows("population")["key"][sensitivity["sensitive"]], 30
+        ),
+        "figures": [_figure(fit, name) for name in gallery(fit)],
+        "methods": methods(fit),
+        "model": repr(bound.model) if isinstance(bound, BoundTree) else None,
+    }
+    return Page("fit.html", fit.converged, fit.verdict().split("\n\n"), parts)
+
+
+def _about_several(
+    title: str, fits: Mapping[str, Fit], verdict: list[str], tables: dict[str, pd.DataFrame]
+) -> Page:
+    each = [
+        {
+            "name": name,
+            "verdict": fit.verdict().split("\n\n"),
+            "estimates": _table(fit.summary()),
+            "methods": methods(fit),
+        }
+        for name, fit in fits.items()
+    ]
+    parts = {
+        "title": title,
+        "fits": each,
+        "tables": {name: _table(x) for name, x in tables.items()},
+    }
+    return Page("comparison.html", all(fit.converged for fit in fits.values()), verdict, parts)
+
+
+def _about_orders(orders: Orders) -> Page:
+    fits = {f"{order}, {kind}": fit for (order, kind), fit in orders.fits.items()}
+    tables = {"orders": orders.table.drop(columns=["rare", "problem"])}
+    return _about_several("Process orders", fits, orders.verdict().split("\n\n"), tables)
+
+
+def _about_fits(fits: dict[str, Fit]) -> Page:
+    """With the people integrated out, if that can be trusted."""
+    try:
+        table, notes = compare(fits, evidence=True, by_person=True), []
+    except InputError as error:
+        table, notes = compare(fits), [f"There are no Bayes factors. {error}"]
+    tables = {
+        str(name): rows.drop(columns="criterion").dropna(axis=1, how="all")
+        for name, rows in table.groupby("criterion", sort=False)
+    }
+    return _about_several("Comparison", fits, [*in_words(table), *notes], tables)
+
+
+def page_about(results: Results) -> Page:
+    if isinstance(results, str | os.PathLike):
+        folder = Path(results)
+        if (folder / folders.ORDERS).exists():
+            return _about_orders(read_orders(folder))
+        results = {inner.name: inner for inner in folders.inner_fits(folder)} or load(folder)
+    if isinstance(results, Fit):
+        return _about_a_fit(results)
+    if isinstance(results, Orders):
+        return _about_orders(results)
+    given = results.fits if isinstance(results, Laws) else results
+    fits = named_fits((given,) if isinstance(given, Mapping) else tuple(given))
+    return _about_fits(fits) if len(fits) > 1 else _about_a_fit(*fits.values())
+
+
+def write_page(page: Page, path: PathLike) -> Path:
+    target = prepare_folder(Path(path).parent) / Path(path).name
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
-    text = environment.get_template("report.html").render(
-        is_tree=is_tree,
-        converged=fit.converged,
-        verdict=fit.verdict().split("\n\n"),
-        estimates=_table(fit.summary()),
-        means=_table(fit.summary("mean")),
-        differences=_table(group_differences(fit)) if several else None,
-        checks=_table(checks(fit) if is_tree else quantile_check(fit)),
-        figures=[_figure(fit, name) for name in gallery(fit)],
-        methods=methods(fit),
-        model=repr(bound.model) if isinstance(bound, BoundTree) else None,
+    template = environment.get_template(page.template)
+    write_text(
+        target, template.render(converged=page.converged, verdict=page.verdict, **page.parts)
     )
-    write_text(target, text)
     return target
+
+
+def write_report(fit: Results, path: PathLike) -> Path:
+    """Write one HTML file that needs no other, about a fit or about the comparison of several.
+
+    Args:
+        fit: A `Fit`, or its file or folder; a list or a mapping of such; or the result of
+            `compare_laws` or `compare_orders`, or its folder.
+        path: The page's file.
+    """
+    prepare_folder(Path(path).parent)
+    return write_page(page_about(fit), path)

@@ -16,6 +16,7 @@ from rtmpt_jax.samplers.evidence import Evidence
 from rtmpt_jax.samplers.modes import Mode, shared_out
 from rtmpt_jax.samplers.run import Run, joined
 from rtmpt_jax.target import Data, ParameterValues, Pointwise, Position, Target
+from rtmpt_kernels.arrays import as_input
 
 _TRIAL_DRAWS = 200
 
@@ -28,7 +29,7 @@ class ModeDraws(NamedTuple):
     parameters: xr.Dataset
     """All that the likelihood depends on, as `Schema` names it."""
     statistics: xr.Dataset
-    """The sampler's ``acceptance_rate``, ``divergences`` and ``n_steps``."""
+    """The sampler's ``acceptance_rate``, ``divergences`` and ``n_steps``, and HMC's ``energy``."""
     evidence: Evidence
 
 
@@ -75,6 +76,11 @@ class Draws(NamedTuple):
     def divergent_share(self) -> float:
         return self.divergences / (len(self.modes) * CHAINS * self.length * self.outcome.thin)
 
+    def whole(self, bound: BoundModel) -> list[ParameterValues]:
+        """All of each mode's parameters, chain after chain."""
+        chain, draw = map(_by_draw, np.divmod(np.arange(CHAINS * self.length), self.length))
+        return [bound.schema.values(m.parameters.isel(chain=chain, draw=draw)) for m in self.modes]
+
     def pooled(self, bound: BoundModel, count: int) -> list[ParameterValues]:
         """The parameters at evenly spaced draws from each mode that has a share of ``count``."""
         picks = shared_out([mode.evidence for mode in self.modes], self.length, count)
@@ -115,6 +121,8 @@ def _mode_draws(bound: BoundModel, evaluator: Evaluator, mode: Mode) -> ModeDraw
         "divergences": told.divergences,
         "n_steps": told.steps,
     }
+    if np.isfinite(told.energy).any():
+        values["energy"] = as_input(np.where(np.isfinite(told.energy), told.energy, np.nan))
     statistics = xr.Dataset({name: (("chain", "draw"), x) for name, x in values.items()})
     return ModeDraws(*_labelled(bound, evaluator, positions), statistics, mode.evidence)
 

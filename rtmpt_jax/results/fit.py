@@ -16,6 +16,7 @@ from rtmpt_jax.estimands import LEVELS, draws_of
 from rtmpt_jax.files import PathLike, prepare_folder, write_text
 from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.results import diagnostics, prior, verdict
+from rtmpt_jax.results.arviz import Groups
 from rtmpt_jax.results.draws import Draws
 from rtmpt_jax.results.sampling import sample
 from rtmpt_jax.results.settings import Settings
@@ -53,9 +54,10 @@ class Fit:
         checkpoint: PathLike | None = None,
         device: str = "auto",
         progress: bool = True,
+        keep: bool = False,
     ) -> "Fit":
         versions = {name: version(name) for name in ("rtmpt-jax", "jax", "blackjax")}
-        sampled = sample(bound, settings, start, checkpoint, device, progress)
+        sampled = sample(bound, settings, start, checkpoint, device, progress, keep)
         return cls(bound, settings, *sampled, versions)
 
     @property
@@ -65,13 +67,13 @@ class Fit:
 
     @property
     def trials(self) -> pd.DataFrame:
-        """The fitted trials in the input's order, with times in ms."""
-        return in_ms(self.bound.trials.table)
+        """The fitted trials in the input's order, with times in ms and the user's other columns."""
+        return in_ms(self.bound.trials.with_others())
 
     @property
     def dropped(self) -> pd.DataFrame:
         """The trials that the outlier rule left out."""
-        return in_ms(self.bound.trials.dropped)
+        return in_ms(self.bound.trials.with_others(dropped=True))
 
     @property
     def trial_stats(self) -> pd.DataFrame:
@@ -109,30 +111,9 @@ class Fit:
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        """The posterior, the sampler's statistics and the trials, as ArviZ lays them out."""
-        statistics = [
-            xr.Dataset(
-                {
-                    "acceptance_rate": mode.statistics["acceptance_rate"],
-                    "diverging": mode.statistics["divergences"] > 0,
-                    "n_steps": mode.statistics["n_steps"],
-                    "mode": xr.full_like(mode.statistics["n_steps"], number, int),
-                },
-                self.posterior[["chain", "draw"]].coords,
-            )
-            for number, mode in enumerate(self.draws.modes, 1)
-        ]
-        observed = {
-            name: ("trial", column.to_numpy(float if name == "rt" else object))
-            for name, column in self.trials[["row", "person", *self.bound.explained]].items()
-        }
-        return xr.DataTree.from_dict(
-            {
-                "posterior": self.posterior,
-                "sample_stats": self._mixed(statistics),
-                "observed_data": xr.Dataset(observed),
-            }
-        )
+        """The fit as ArviZ takes it. Its log-likelihood, log prior and posterior predictive draws
+        are computed when they are first read."""
+        return Groups(self.bound, self.draws, self.settings.seed).tree()
 
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:
@@ -272,7 +253,7 @@ class Fit:
         """
         prepare_folder(Path(path).parent)
         groups, about = fits.encode_draws(self.draws)
-        groups |= {name: node.to_dataset() for name, node in self.idata.children.items()}
+        groups |= Groups(self.bound, self.draws, self.settings.seed).stored()
         groups["trials"] = netcdf.encode_trials(self.bound.trials)
         groups["trial_stats"] = self._trial_stats.rename_axis("trial").to_xarray()
         if self.run is not None:
@@ -309,7 +290,7 @@ class Fit:
         with folders.claimed(folder, overwrite) as path:
             self.save(path / "fit.nc")
             folders.remove(path, folders.ABOUT_A_FIT)  # the one that is now replaced
-            folders.remove_laws(path)
+            folders.remove_comparison(path)
             for name, table in zip(folders.TABLES, tables, strict=True):
                 write_csv(table, path / f"{name}.csv")
-            write_text(path / "verdict.txt", self.verdict() + "\n")
+            write_text(path / folders.VERDICT, self.verdict() + "\n")

@@ -13,6 +13,7 @@ from rtmpt_jax.devices.choice import chosen_devices, for_one_fit
 from rtmpt_jax.devices.pools import fetch
 from rtmpt_jax.estimands import Selection
 from rtmpt_jax.files import PathLike
+from rtmpt_jax.integration.modes import Integrals
 from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.progress import progress_bar
 from rtmpt_jax.results.diagnostics import JUDGED
@@ -23,6 +24,7 @@ from rtmpt_jax.samplers.chain import CHUNK
 from rtmpt_jax.samplers.convergence import Goal
 from rtmpt_jax.samplers.engine import Engine
 from rtmpt_jax.samplers.memory import require_memory
+from rtmpt_jax.samplers.modes import SCREENING, STAGES
 from rtmpt_jax.samplers.run import Run, Runner
 from rtmpt_jax.storage.checkpoint import Checkpoint, Log
 
@@ -80,8 +82,12 @@ def sample(
     checkpoint: PathLike | None,
     device: str,
     progress: bool,
+    keep: bool,
 ) -> Sampled:
-    """Sample until the goal is met or the budget is spent. Without a run, it warms up first."""
+    """Sample until the goal is met or the budget is spent. Without a run, it warms up first.
+
+    With ``keep``, a checkpoint in the cache outlasts the fit.
+    """
     hardware = chosen_devices(device, batched=False)[0]
     require_memory(bound.target, bound.estimands.size, hardware)
     sampler, store = bound.sampler(settings.sampler), Checkpoint(checkpoint, bound, settings)
@@ -101,13 +107,17 @@ def sample(
         with evaluator_for(bound) as evaluator:
             where = for_one_fit(hardware, evaluator.cpu)
             engine = Engine(bound.target, bound.data, evaluator.data.observed, (settings.seed,))
-            runner = Runner(engine, sampler, goal, show)
+            runner = Runner(engine, sampler, goal, show, SCREENING if bound.integrable else STAGES)
             try:
                 run = calls.run(where, _to_the_end(runner, run, log, store, show))
                 show("Summarising", 1.0)
                 draws = draws_of_run(bound, evaluator, run)
+                if len(draws.modes) > 1 and bound.integrable and run.met:
+                    show(f"Weighing {len(draws.modes)} modes")
+                    draws = Integrals(bound, evaluator, draws, settings.seed).reweighed()
                 stats = trial_stats(bound, evaluator, draws)
-                store.finish()
+                if not keep:
+                    store.finish()
             finally:
                 store.save()
             return Sampled(draws, stats, log, where.name, run)

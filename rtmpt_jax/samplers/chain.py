@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from rtmpt_jax.devices.pools import Held
@@ -42,6 +43,8 @@ class Statistics(NamedTuple):
     divergences: Int[Array, "*draw"]
     steps: Int[Array, "*draw"]
     """Leapfrog steps or Gibbs sweeps since the last draw."""
+    energy: Float[Array, "*draw"]
+    """That of the last trajectory, or NaN if there was none."""
 
 
 class Chunk(NamedTuple):
@@ -66,7 +69,7 @@ class Advanced(NamedTuple):
         """For draws that were made without an accept step."""
         positions, none = positions.astype(jnp.float32), jnp.zeros(CHUNK, jnp.int32)
         means, made = positions[:, : target.dimensions.means], (none + steps).astype(jnp.int32)
-        statistics = Statistics(means, jnp.ones(CHUNK), none, made)
+        statistics = Statistics(means, jnp.ones(CHUNK), none, made, jnp.full(CHUNK, np.nan))
         return cls(chain, positions, statistics, jnp.asarray(step_size, float))
 
 

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from scipy.special import logsumexp, softmax
 
 from rtmpt_jax.samplers import hmc
@@ -33,7 +33,7 @@ _LEAST_DISTANCE = 2.0
 
 
 class Evidence(NamedTuple):
-    """A mode's log mass, up to a constant that all modes share."""
+    """The log of a mass and its standard error. Annealing leaves out a constant."""
 
     estimate: float
     error: float
@@ -63,9 +63,11 @@ class Region(NamedTuple):
                 low[mean] = max(low[mean], bound)
         return cls(low, high)
 
-    def holds(self, position: Position) -> Bool[Array, ""]:
-        means = position[: len(self.low)]
-        return ((means > self.low) & (means < self.high)).all()
+    def holds(
+        self, position: Float[Array | np.ndarray, "*draw coordinate"]
+    ) -> Bool[ArrayLike, "*draw"]:
+        means = position[..., : len(self.low)]
+        return ((means > self.low) & (means < self.high)).all(-1)
 
 
 class Bridge(NamedTuple):
@@ -152,7 +154,8 @@ def anneal(
         step_size = (
             (stage > 0) * tuning.step_size * jax.random.uniform(jitter_key, (), float, 0.4, 1)
         )
-        displacement, gain = hmc.trajectory(momentum_key, gradient, size, step_size, steps)
+        momentum = hmc.fresh_momentum(momentum_key, size)
+        displacement, gain = hmc.trajectory(momentum, gradient, step_size, steps)
         moved = whitened + displacement
         new_ratio = _log_ratio(target, metric, moved, data)
         surplus = safe_energy_diff(

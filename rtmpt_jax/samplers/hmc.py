@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
@@ -44,14 +45,17 @@ def whitened_gradient(
     return gradient
 
 
+def fresh_momentum(key: PRNGKeyArray, size: int) -> Position:
+    return jax.random.normal(key, (size,), jnp.float32)
+
+
 def trajectory(
-    key: PRNGKeyArray,
+    first: Position,
     gradient: Callable[[Position], Position],
-    size: int,
     step_size: Scalar,
     steps: Int[Array, ""],
 ) -> tuple[Position, Scalar]:
-    """The displacement after some leapfrog steps, and the gain in kinetic energy.
+    """The displacement after some leapfrog steps from a momentum, and the gain in kinetic energy.
 
     A trajectory that blew up has infinite gain and no displacement, so that no time is spent on
     the density of wild parameters. The test for that is the same in both directions of time.
@@ -65,12 +69,11 @@ def trajectory(
         momentum = jnp.where(i <= steps, momentum + kick * gradient(displacement), momentum)
         return displacement + jnp.where(i < steps, step_size, 0) * momentum, momentum
 
-    first = jax.random.normal(key, (size,), jnp.float32)
     with jax.named_scope("leapfrog"):
         start = 0 * first, first  # batched from the start, which spares vmap a second pass
         displacement, last = jax.lax.fori_loop(0, longest(steps) + 1, leapfrog, start)
     gain = _kinetic_energy(last.astype(float)) - _kinetic_energy(first.astype(float))
-    sound = (jnp.abs(gain) < _DIVERGENCE + size) & jnp.isfinite(displacement).all()
+    sound = (jnp.abs(gain) < _DIVERGENCE + len(first)) & jnp.isfinite(displacement).all()
     return jnp.where(sound, displacement, 0).astype(float), jnp.where(sound, gain, jnp.inf)
 
 
@@ -83,6 +86,7 @@ class Transition(NamedTuple):
     acceptance: Scalar
     diverged: Bool[Array, ""]
     steps: Int[Array, ""]
+    energy: Scalar
 
 
 def step(
@@ -97,10 +101,11 @@ def step(
     jitter_key, momentum_key, accept_key, gibbs_key, jump_key = jax.random.split(key, 5)
     steps = jnp.ceil(tuning.steps * length_jitter(iteration)).astype(jnp.int32)
     scale = 0.4 + 0.8 * jnp.sqrt(jax.random.uniform(jitter_key))  # small steps leave narrow places
+    momentum = fresh_momentum(momentum_key, len(chain.position))
+    energy = _kinetic_energy(momentum.astype(float)) - chain.log_density
     displacement, gain = trajectory(
-        momentum_key,
+        momentum,
         whitened_gradient(target, tuning.metric, chain.position, data),
-        len(chain.position),
         tuning.step_size * scale,
         steps,
     )
@@ -119,7 +124,7 @@ def step(
     chain = Chain(
         jnp.where(sound, position, chain.position), chain.log_density + jnp.where(sound, change, 0)
     )
-    return chain, Transition(acceptance, surplus < -_DIVERGENCE, steps)
+    return chain, Transition(acceptance, surplus < -_DIVERGENCE, steps, energy)
 
 
 def advance(
@@ -132,6 +137,7 @@ def advance(
     data: Data,
 ) -> Advanced:
     """A `Sampler`. The step size adapts by Robbins-Monro, which settles within one chunk."""
+    is_summed = np.array([[name != "energy"] for name in Transition._fields])
 
     def iterate(iteration: Array, carry: tuple[Chain, Scalar, Array, Array]) -> tuple:
         (chain, step_size, positions, sums), draw = carry, iteration // thin
@@ -140,20 +146,22 @@ def advance(
         step_size *= jnp.exp(adapt * (made.acceptance - _TARGET_ACCEPTANCE) / jnp.sqrt(draw + 2.0))
         position = chain.position.astype(jnp.float32)
         positions = jax.lax.dynamic_update_index_in_dim(positions, position, draw, 0)
-        sums += (jnp.arange(CHUNK) == draw) * jnp.array(made)[:, None]
+        summed = jnp.where(is_summed, sums, 0) + jnp.array(made)[:, None]
+        sums = jnp.where(jnp.arange(CHUNK) == draw, summed, sums)
         return chain, step_size, positions, sums
 
     # A zero that vmap takes for the chain's own. From a constant it would trace the loop twice.
     zero = 0.0 * jax.random.uniform(key)
     positions = jnp.tile(chain.position.astype(jnp.float32), (CHUNK, 1))
-    start = chain, tuning.step_size + zero, positions, jnp.full((3, CHUNK), zero)
+    start = chain, tuning.step_size + zero, positions, jnp.full((len(is_summed), CHUNK), zero)
     with jax.named_scope("iterations"):
         chain, step_size, positions, sums = jax.lax.fori_loop(0, CHUNK * thin, iterate, start)
-    accepted, divergences, steps = sums
+    accepted, divergences, steps, energy = sums
     statistics = Statistics(
         positions[:, : target.dimensions.means],
         accepted / thin,
         divergences.astype(jnp.int32),
         steps.astype(jnp.int32),
+        energy,
     )
     return Advanced(chain, positions, statistics, step_size)

@@ -21,7 +21,8 @@ from rtmpt_jax.samplers.warmup import Stage, tune
 
 LEAST_MASS = 0.01
 _CHAINS_APART = 0.9  # in the sum of two chains' SDs, for one person's parameter to earn a jump
-_STAGES = (150, 600, 2400)  # of annealing: for all modes, those in doubt, and credible ones
+SCREENING = (150, 600)  # stages of annealing, for all modes and then for those in doubt
+STAGES = (*SCREENING, 2400)  # and for the credible ones, if nothing weighs them after sampling
 _RUNS = 4  # in each direction
 _PROBES = 16
 _DURATION = 2.0  # of a trajectory, in the widest posterior SD
@@ -48,7 +49,9 @@ def shared_out(
     return [np.divmod(spaced(CHAINS * length, share), length) for share in np.diff(ends, prepend=0)]
 
 
-def _weigh(engine: Engine, modes: list[Mode], groups: list[list[Explorer]]) -> Work[list[Mode]]:
+def _weigh(
+    engine: Engine, modes: list[Mode], groups: list[list[Explorer]], rounds: Sequence[int]
+) -> Work[list[Mode]]:
     """Estimate each mode's mass, the more precisely the more it may matter."""
     found = yield [
         engine.call(log_ratios, history(group, METRIC_DRAWS), mode.tuning.metric)
@@ -64,13 +67,13 @@ def _weigh(engine: Engine, modes: list[Mode], groups: list[list[Explorer]]) -> W
         return engine.call(anneal, *each, Common(stages), bridges[i].top, region, tuning)
 
     modes, in_doubt = list(modes), list(range(len(modes)))
-    for stages in _STAGES:
+    for stages in rounds:
         results = yield [annealing(i, stages) for i in in_doubt]
         runs = np.nan_to_num(results, nan=-1e30, neginf=-1e30)
         for i, (up, down) in zip(in_doubt, runs.reshape(-1, 2, _RUNS), strict=True):
             modes[i] = modes[i]._replace(evidence=bridges[i].evidence(up, down))
         estimate, error = np.array([mode.evidence for mode in modes]).T
-        if stages != _STAGES[0]:
+        if stages != rounds[0]:
             error = np.zeros_like(error)
         bar = (estimate - error).max() + np.log(LEAST_MASS)
         in_doubt = [i for i in in_doubt if estimate[i] + error[i] > bar]
@@ -84,6 +87,7 @@ def settle(
     explorers: list[Explorer],
     known: Jumps | None,
     retunings: int,
+    stages: Sequence[int],
     report: Callable[[str], None],
 ) -> Work[tuple[list[Mode], list[Mode]]]:
     """The credible modes, heaviest first and ready to sample, and the negligible ones."""
@@ -99,6 +103,6 @@ def settle(
         modes.append(Mode(chains, tuning._replace(steps=steps), Evidence(0.0, 0.0), []))
     if len(modes) > 1:
         report(f"Weighing {len(modes)} candidate modes")
-        modes = yield from _weigh(engine, modes, groups)
+        modes = yield from _weigh(engine, modes, groups, stages)
     credible = max(1, int((masses([mode.evidence for mode in modes]) >= LEAST_MASS).sum()))
     return modes[:credible], modes[credible:]

@@ -22,7 +22,7 @@ from rtmpt_jax.samplers.engine import Engine, draws_at
 from rtmpt_jax.samplers.evidence import Evidence
 from rtmpt_jax.samplers.explorers import Explorer, explorers_of, linked
 from rtmpt_jax.samplers.jumps import Jumps
-from rtmpt_jax.samplers.modes import Mode, settle, shared_out
+from rtmpt_jax.samplers.modes import STAGES, Mode, settle, shared_out
 from rtmpt_jax.samplers.warmup import explore
 
 CHECK_EVERY = 250  # draws
@@ -144,6 +144,7 @@ def _halved(mode: Mode) -> Mode:
         (first.acceptance + second.acceptance) / 2,
         first.divergences + second.divergences,
         first.steps + second.steps,
+        second.energy,
     )
     return mode._replace(chunks=in_chunks(Chunk(draws.positions[:, 1::2], statistics)))
 
@@ -183,6 +184,8 @@ class Runner:
     sampler: Sampler
     goal: Goal
     report: Callable[[str], None] = lambda stage: None
+    stages: Sequence[int] = STAGES
+    """Of the annealing that weighs modes."""
 
     def begin(self) -> Work[Run]:
         explorers, jumps = yield from explore(self.engine, self.report)
@@ -190,7 +193,9 @@ class Runner:
         return (yield from self._settled(explorers, jumps, run))
 
     def _settled(self, explorers: list[Explorer], jumps: Jumps | None, run: Run) -> Work[Run]:
-        kept, dropped = yield from settle(self.engine, explorers, jumps, run.retunings, self.report)
+        kept, dropped = yield from settle(
+            self.engine, explorers, jumps, run.retunings, self.stages, self.report
+        )
         best = kept[0].evidence
         negligible = [
             (mode.evidence.relative_to(best), fetch(mode.tuning.metric).centre) for mode in dropped

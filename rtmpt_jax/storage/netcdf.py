@@ -30,6 +30,12 @@ def encode_trials(trials: Trials) -> xr.Dataset:
     }
     about = {"notes": json.dumps(trials.notes), "columns": json.dumps(list(trials.rows))}
     about |= {"outliers": trials.outliers or "", "declared": json.dumps(trials.declared)}
+    levels: dict[str, list[str] | None] = {}
+    for i, (name, column) in enumerate(trials.others.items()):
+        is_text = isinstance(column.dtype, pd.CategoricalDtype)
+        columns[f"other{i}"] = "trial", (column.cat.codes if is_text else column).to_numpy()
+        levels[name] = list(column.cat.categories) if is_text else None
+    about |= {"others": json.dumps(levels), "headings": json.dumps(trials.headings)}
     return xr.Dataset(columns, attrs=about)
 
 
@@ -37,8 +43,13 @@ def decode_trials(dataset: xr.Dataset) -> Trials:
     names = json.loads(dataset.attrs["columns"])
     rows = pd.DataFrame({name: dataset[f"column{i}"].to_numpy() for i, name in enumerate(names)})
     notes = tuple(json.loads(dataset.attrs["notes"]))
-    declared = json.loads(dataset.attrs.get("declared", "{}"))
-    return Trials(rows, notes, dataset.attrs.get("outliers") or None, declared)
+    declared, levels, headings = (
+        json.loads(dataset.attrs.get(name, "{}")) for name in ("declared", "others", "headings")
+    )
+    others = pd.DataFrame({name: dataset[f"other{i}"].to_numpy() for i, name in enumerate(levels)})
+    for name in filter(levels.get, levels):
+        others[name] = pd.Categorical.from_codes(others[name], levels[name])
+    return Trials(rows, notes, dataset.attrs.get("outliers") or None, declared, others, headings)
 
 
 def write(path: PathLike, kind: str, groups: dict[str, xr.Dataset], about: dict[str, Any]) -> None:

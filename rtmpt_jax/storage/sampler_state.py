@@ -20,7 +20,7 @@ from rtmpt_jax.samplers.metric import Metric
 from rtmpt_jax.samplers.modes import Mode
 from rtmpt_jax.samplers.run import Run, in_chunks, joined
 
-VERSION = 4
+VERSION = 5
 _RECORDS: dict[str, Callable[..., Any]] = {
     record.__name__: record
     for record in (Run, Mode, Chain, Tuning, Metric, Jumps, Chunk, Statistics, Evidence)

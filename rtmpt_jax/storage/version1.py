@@ -219,6 +219,7 @@ def _mode(
                 d.acceptance,
                 d.divergences,
                 d.steps,
+                as_input(np.full(d.steps.shape, np.nan)),
             ),
         )
         for d in draws

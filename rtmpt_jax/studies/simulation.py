@@ -1,7 +1,7 @@
 """Simulate a table of trials."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from jax import random
@@ -16,6 +16,7 @@ from rtmpt_jax.formulas.groupings import groupings_of, item_column
 from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.models.regression import BoundRegression
 from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.parameters.settings import PriorChoice
 from rtmpt_jax.parameters.truth import Truth
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
@@ -60,11 +61,12 @@ def _fullest_person(table: pd.DataFrame) -> pd.DataFrame:
 
 def simulate(
     model: Model | PathLike | Sequence[str] | Fit,
-    truth: Truth | None = None,
+    truth: Truth | Literal["prior"] | None = None,
     *,
     people: design.Counts | None = None,
     trials: design.Counts | None = None,
     plan: design.Plan | None = None,
+    priors: PriorChoice = None,
     seed: int = Settings.seed,
     **options: Any,
 ) -> pd.DataFrame:
@@ -73,36 +75,39 @@ def simulate(
     Args:
         model: A tree model, a regression's formula or a list of them, or a `Fit`. A fit brings its
             estimates as the truth, and its design.
-        truth: The population.
+        truth: The population, or "prior" for one drawn from the prior.
         people: How many in each group, or a mapping by group.
         trials: How many each does of each tree, or a mapping by tree.
         plan: In place of ``trials``, a table with the tree, item and covariates of each trial, and
             optionally its ``repeats``. With a column ``person`` it is the whole design.
+        priors: Those to draw from, as in `fit`. By default a fit's own.
         seed: The same seed gives the same trials.
         options: ``process_times``, ``motor_times``, ``formulas``, ``distribution``,
             ``contaminants``, ``deadline`` (in ms) and ``timeouts``, as in `fit` and `regress`.
     """
     if unknown := set(options) - set(design.OPTIONS):
         raise InputError(f"simulate has no option '{min(unknown)}'.")
-    priors = None
+    if not (truth is None or isinstance(truth, Truth) or truth == "prior"):
+        raise InputError(f"The truth must be a Truth, or 'prior', not {truth!r}.")
     if isinstance(model, Fit):
         bound = model.bound
         truth = truth or bound.truth(model.mode_posteriors[0])
         chosen, of_fit = _recipe(bound)
-        options, priors = of_fit | options, bound.priors.stated
+        options, priors = of_fit | options, bound.priors.stated if priors is None else priors
         if plan is None and trials is None:
             plan = bound.labelled(bound.responses)
             if people is not None:
                 plan = _fullest_person(plan)
-        elif people is None and plan is None and "group" in model.trials:
+        elif people is None and plan is None and "group" in bound.trials.table:
             people = model.trials.groupby("group")["person"].nunique().to_dict()
     else:
         chosen = design.as_model_or_formulas(model)
     if truth is None:
-        raise InputError("To simulate from a model, give the truth.")
-    table = design.design_table(chosen, people, trials, plan, truth.groups)
+        raise InputError("To simulate from a model, give the truth, or 'prior'.")
+    stated = truth if isinstance(truth, Truth) else None
+    table = design.design_table(chosen, people, trials, plan, stated.groups if stated else ())
     bound = design.planned_model(chosen, table, options, priors)
-    arguments = key_for(Settings(seed).seed), bound.population(truth), bound.data
+    arguments = key_for(Settings(seed).seed), bound.population(stated), bound.data
     with open_cores() as cpu:
         responses, _ = once(cpu, draw_data_set, bound.target, *arguments)
     simulated = bound.labelled(responses)

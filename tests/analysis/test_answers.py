@@ -10,10 +10,12 @@ from typer.testing import CliRunner
 
 import rtmpt_jax as rtmpt
 from rtmpt_jax.analysis import comparison, contrasts, criteria
-from rtmpt_jax.analysis.checks import Discrepancies, Grid
+from rtmpt_jax.analysis.discrepancies import Discrepancies, Grid
 from rtmpt_jax.cli.main import app
+from rtmpt_jax.models.tree import BoundTree
 from tests.cases import SMALL, SMALL_TRUTH
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
 QUICK = {"progress": False, "ess": 100, "r_hat": 1.05, "max_iterations": 1}
 ALIKE = {"scale_mean": 1, "scale_sd": 0.1, "extra_df": 400}  # people differ by about 0.05
 
@@ -102,9 +104,9 @@ def test_the_same_trials_are_compared_under_other_labels(fit):
 
 def test_dic_is_flagged_where_its_plug_in_fails():
     sound = pd.DataFrame({"dic": [1.0, 2], "dic_penalty": 0.4, "waic_penalty": 0.5})
-    assert comparison._ranked({"a": sound, "b": sound}, "dic")["reliable"].all()
+    assert comparison.ranked({"a": sound, "b": sound}, "dic")["reliable"].all()
     ridge = sound.assign(dic_penalty=0.05)
-    table = comparison._ranked({"a": sound, "b": ridge.assign(dic=0.0)}, "dic")
+    table = comparison.ranked({"a": sound, "b": ridge.assign(dic=0.0)}, "dic")
     assert not table["reliable"].any()
     assert table["model"].tolist() == ["a", "b"]
     assert table["difference"].isna().all()
@@ -131,9 +133,7 @@ def test_the_statistics_are_the_papers(fit):
     expected = np.bincount(person) * np.array([[0.6], [0.4]])
     grid = Grid(rt, np.inf)
     curves = expected[..., None] * law.cdf(np.append(grid.times, np.inf))
-    ((x1, x2, x3),) = Discrepancies(bound, grid, np.ones((1, 10), bool))(
-        bound.responses, curves, np.ones(len(rt), bool)
-    )
+    x1, x2, x3 = Discrepancies(bound, grid)(bound.responses, np.arange(len(rt)), curves, False)
     table = pd.DataFrame({"c": category, "p": person, "rt": rt})
     means, model = (
         table.groupby(["c", "p"])["rt"].mean().groupby("c").mean(),
@@ -232,15 +232,18 @@ def test_means_over_people_and_correlations_of_averages(fit):
         rtmpt.correlation(fit, "d", "motor[all]")
 
 
-def test_the_report_command(fit, tmp_path):
-    fit.write(tmp_path)
+def test_the_report_command(fit, trials, tmp_path):
+    late = trials["rt"] > trials.groupby("person")["rt"].transform("median")
+    replace(fit, bound=BoundTree.read(SMALL, trials.assign(**{"<b>": late}))).write(tmp_path)
     assert CliRunner().invoke(app, ["report", str(tmp_path)]).exit_code == 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     order = [
+        "misses an effect of &lt;b&gt;",
         "Converged",
         "Estimates",
         "between groups",
         "Predictive",
+        "Prior sensitivity",
         "<img",
         "95% of its mass from 0.006 to 2.5",
         "seed 1",

@@ -93,7 +93,7 @@ def test_the_outlier_rule_works_by_person_and_says_what_it_dropped():
     table = pd.DataFrame({"person": [1] * 6 + [2] * 4, "tree": "lure", "category": "cr", "rt": rt})
     assert len(read_trials(MODEL, table).table) == 10
     trials = read_trials(MODEL, table, outliers="tukey")
-    assert trials.dropped["row"].tolist() == ["5"]
+    assert trials.with_others(dropped=True)["row"].tolist() == ["5"]
     assert "dropped 1 of 10 trials" in trials.notes[-1]
 
 

@@ -50,7 +50,7 @@ def test_the_gradient_is_the_same_for_both_devices(name):
 
 def test_a_chain_does_not_notice_longer_trajectories_beside_it():
     def end(steps):
-        return hmc.trajectory(key_for(1), lambda y: -y - y**3, 5, 0.1, steps)
+        return hmc.trajectory(hmc.fresh_momentum(key_for(1), 5), lambda y: -y - y**3, 0.1, steps)
 
     steps = np.array([[1, 7], [30, 2]])
     together = jax.jit(jax.vmap(jax.vmap(end)))(steps)

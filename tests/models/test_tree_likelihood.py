@@ -13,7 +13,7 @@ import rtmpt_jax as rtmpt
 from rtmpt_jax.devices.calls import once
 from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.likelihoods.tree import arrangement
-from rtmpt_jax.likelihoods.tree.expected import expected_counts
+from rtmpt_jax.likelihoods.tree.expected import Tally, expected_counts
 from rtmpt_jax.models.bound import observed_data
 from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.samplers.engine import key_for
@@ -83,7 +83,10 @@ def many_replicates(target, key, population, data, grid):
     copies = jax.lax.map(
         lambda k: target.replicate(k, parameters, data), jax.random.split(key, 1000)
     )
-    return copies, expected_counts(target.observation, target.inputs(parameters, data), data, grid)
+    trials = data.schedule.occasions.trials
+    tally = Tally(np.arange(len(trials)), np.zeros(len(trials), int), trials, np.zeros(1))
+    inputs = target.inputs(parameters, data)
+    return copies, expected_counts(target.observation, inputs, data, grid, tally)[0]
 
 
 def slopes(target, key, data):

@@ -25,6 +25,8 @@ from rtmpt_jax.samplers.run import Run, Runner, joined
 from rtmpt_jax.storage import netcdf
 from tests.toys import Toy
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_modes_are_weighed_by_mass_and_not_height(seed):
