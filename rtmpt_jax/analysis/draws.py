@@ -18,8 +18,13 @@ PRIOR_DRAWS = 20_000
 _STREAM = 1, 1  # keeps these random numbers apart from those that mix a fit's modes
 
 
+def seed_for(fit: Fit, seed: int | None) -> int:
+    """The one given, once it is checked, or else the fit's."""
+    return fit.settings.seed if seed is None else Settings(seed).seed
+
+
 def random_keys(fit: Fit, count: int, seed: int | None = None) -> np.ndarray:
-    seed = fit.settings.seed if seed is None else Settings(seed).seed
+    seed = seed_for(fit, seed)
     return np.random.default_rng([seed, *_STREAM]).integers(2**32, size=(count, 2), dtype=np.uint32)
 
 

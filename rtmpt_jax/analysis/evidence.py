@@ -8,6 +8,7 @@ from functools import cached_property
 import pandas as pd
 
 from rtmpt_jax.analysis.criteria import summarise_points
+from rtmpt_jax.analysis.draws import seed_for
 from rtmpt_jax.devices.calls import once
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.formulas.syntax import PERSON
@@ -15,7 +16,6 @@ from rtmpt_jax.integration.modes import GOOD_ERROR, Integrals
 from rtmpt_jax.models.bound import MOST_SHARED
 from rtmpt_jax.results.evaluator import Evaluator, evaluator_for
 from rtmpt_jax.results.fit import Fit
-from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.evidence import Evidence
 
 CLEAR = math.log(10)  # a log Bayes factor, less two of its errors
@@ -82,9 +82,7 @@ class Integration:
 @contextmanager
 def integration_of(fit: Fit, seed: int | None = None) -> Iterator[Integration]:
     with evaluator_for(fit.bound) as evaluator:
-        yield Integration(
-            fit, evaluator, fit.settings.seed if seed is None else Settings(seed).seed
-        )
+        yield Integration(fit, evaluator, seed_for(fit, seed))
 
 
 def evidence(fit: Fit, *, seed: int | None = None) -> Evidence:

@@ -29,7 +29,8 @@ KINDS = ("exponential-normal", "exponential-exgaussian", "wald-normal", "diffusi
 _ERROR_OVER_GAP = 0.2
 _RARE = 0.05
 _SETTINGS = [field.name for field in fields(Settings) if field.name != "sampler"]
-_OPTIONS = [*(x for x in READING_OPTIONS if not x.endswith("times")), *_SETTINGS]
+_SET_BY_KIND = ("process_times", "motor_times", "times")
+_OPTIONS = [*(name for name in READING_OPTIONS if name not in _SET_BY_KIND), *_SETTINGS]
 
 
 class Rival(NamedTuple):
@@ -62,9 +63,9 @@ def _weighed(fits: dict[str, Fit]) -> tuple[pd.DataFrame, dict[str, pd.DataFrame
                 rough[order] = integration.evidence(math.inf).estimate
         for order, integration in integrations.items():
             gaps = [abs(x - rough.get(order, x)) for rival, x in rough.items() if rival != order]
-            error = max(GOOD_ERROR, _ERROR_OVER_GAP * min(gaps, default=0))
+            wanted = max(GOOD_ERROR, _ERROR_OVER_GAP * min(gaps, default=0))
             try:
-                estimate, error = integration.trusted_evidence(error)
+                estimate, error = integration.trusted_evidence(wanted)
                 rows[order] |= {"log_evidence": estimate, "log_evidence_error": error}
             except InputError as problem:
                 rows[order]["problem"] = str(problem)
@@ -208,6 +209,7 @@ def compare_orders(
     if progress:
         print("Weighing the evidence", file=sys.stderr)
     orders = Orders.of(fits, notes)
-    for bound in bounds.values() if checkpoint is None else ():
-        Checkpoint(None, bound, settings).finish()
+    if checkpoint is None:
+        for bound in bounds.values():
+            Checkpoint(None, bound, settings).finish()
     return orders

@@ -59,13 +59,15 @@ class Split:
             labels = (low + " to " + high).where(column.notna(), _EMPTY)
         else:
             labels = text(column).replace("", _EMPTY)
-        levels = natural_order(labels.unique())
         if is_number:
             levels = list(labels.iloc[np.argsort(column.to_numpy())].unique())
+        else:
+            levels = natural_order(labels.unique())
         timed_out = np.isinf(fit.bound.responses.rt)
-        needs_response = bool(timed_out.any()) and not {*labels[timed_out]} & {*labels[~timed_out]}
+        of_time_outs = set(labels[timed_out])
+        needs_response = bool(of_time_outs) and of_time_outs.isdisjoint(labels[~timed_out])
         if needs_response:
-            levels = [level for level in levels if level not in {*labels[timed_out]}]
+            levels = [level for level in levels if level not in of_time_outs]
         if len(levels) > _MOST_LEVELS:
             raise InputError(f"{by} has {len(levels):,} levels, and the limit is {_MOST_LEVELS}.")
         return cls(fit.bound, by, levels, pd.Index(levels).get_indexer(labels), needs_response)

@@ -218,7 +218,10 @@ def extend(
 
             with folders.locked(outer):
                 longer.write(folder, overwrite=True)
-                (rewrite_orders if (outer / folders.ORDERS).exists() else rewrite_laws)(outer)
+                if (outer / folders.ORDERS).exists():
+                    rewrite_orders(outer)
+                else:
+                    rewrite_laws(outer)
             _announce(longer, folder)
         _finish(longer, folder)
 
@@ -303,9 +306,9 @@ def report(
         if others and out is None:
             raise InputError("Name the page that compares these fits, as in --out comparison.html.")
         inside = first.parent if first.is_file() else first
-        with folders.locked(
-            inside if folders.inner_fits(inside) or first.is_file() else _holding_a_fit(inside)
-        ):
+        if not (folders.inner_fits(inside) or first.is_file()):
+            _holding_a_fit(inside)
+        with folders.locked(inside):
             page = page_about(results if others else first)
             path = write_page(page, out or inside / folders.REPORT)
     typer.echo(f"{page.verdict[0]}\n\nThe report is {path}")

@@ -19,7 +19,7 @@ from rtmpt_jax.integration.factors import Factors, Hyperpriors
 from rtmpt_jax.likelihoods.protocol import Data
 from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.models.posterior import Posterior
-from rtmpt_jax.results.draws import Draws, pointwise
+from rtmpt_jax.results.draws import Draws, chain_after_chain, pointwise
 from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.replicates import passing, replicated
 from rtmpt_jax.samplers.chain import CHAINS
@@ -117,11 +117,7 @@ class Groups:
     @cached_property
     def _parameters(self) -> Values:
         named = self._in_chains(mode.parameters for mode in self._draws.modes)
-        chain, draw = np.divmod(np.arange(math.prod(self._shape)), self._shape[1])
-        flat = named.drop_vars(self._axes).isel(
-            chain=xr.Variable("draw", chain), draw=xr.Variable("draw", draw)
-        )
-        return self._bound.schema.values(flat)
+        return self._bound.schema.values(chain_after_chain(named.drop_vars(self._axes)))
 
     @cached_property
     def _outcomes(self) -> list[str]:
@@ -150,9 +146,9 @@ class Groups:
         keys = generator.integers(2**32, size=(count, 2), dtype=np.uint32)
         rt, code = np.empty((2, count, len(bound.order)), np.float32)
         for draw, responses in enumerate(replicated(bound, keys, self._parameters)):
-            counts = passing(bound, responses) & (responses.rt < np.inf)
-            rt[draw, bound.order] = np.where(counts, MS * responses.rt, np.nan)
-            code[draw, bound.order] = np.where(counts, responses.category, np.nan)
+            is_kept = passing(bound, responses) & (responses.rt < np.inf)
+            rt[draw, bound.order] = np.where(is_kept, MS * responses.rt, np.nan)
+            code[draw, bound.order] = np.where(is_kept, responses.category, np.nan)
         return {"rt": rt, _CODE: code}
 
     def _later(self, group: str, variables: Iterable[str], **sizes: int) -> xr.Dataset:

@@ -78,8 +78,7 @@ class Draws(NamedTuple):
 
     def whole(self, bound: BoundModel) -> list[ParameterValues]:
         """All of each mode's parameters, chain after chain."""
-        chain, draw = map(_by_draw, np.divmod(np.arange(CHAINS * self.length), self.length))
-        return [bound.schema.values(m.parameters.isel(chain=chain, draw=draw)) for m in self.modes]
+        return [bound.schema.values(chain_after_chain(mode.parameters)) for mode in self.modes]
 
     def pooled(self, bound: BoundModel, count: int) -> list[ParameterValues]:
         """The parameters at evenly spaced draws from each mode that has a share of ``count``."""
@@ -93,6 +92,12 @@ class Draws(NamedTuple):
 
 def _by_draw(places: np.ndarray) -> xr.Variable:
     return xr.Variable("draw", places)
+
+
+def chain_after_chain(draws: xr.Dataset) -> xr.Dataset:
+    """Along the one axis ``draw``."""
+    chain, draw = np.indices((draws.sizes["chain"], draws.sizes["draw"])).reshape(2, -1)
+    return draws.isel(chain=_by_draw(chain), draw=_by_draw(draw))
 
 
 def concatenated(parts: Sequence[ParameterValues]) -> ParameterValues:
