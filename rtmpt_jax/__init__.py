@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rtmpt_jax.analysis.checks import checks
     from rtmpt_jax.analysis.comparison import compare
-    from rtmpt_jax.analysis.contrasts import contrast, correlation, group_differences, trend
+    from rtmpt_jax.analysis.contrasts import contrast, group_differences, trend
+    from rtmpt_jax.analysis.correlations import correlation
     from rtmpt_jax.analysis.criteria import criteria, log_likelihood
+    from rtmpt_jax.analysis.effects import effects, marginal_means
     from rtmpt_jax.analysis.evidence import evidence, leave_one_person_out
+    from rtmpt_jax.analysis.inequality import inequality
     from rtmpt_jax.analysis.laws import compare_laws
     from rtmpt_jax.analysis.orders import compare_orders
     from rtmpt_jax.analysis.prediction import predict
     from rtmpt_jax.analysis.replicates import quantile_check, replicate
     from rtmpt_jax.analysis.sensitivity import prior_sensitivity
     from rtmpt_jax.api import fit, inspect, load, regress
+    from rtmpt_jax.data.raw import RawData
     from rtmpt_jax.distribution import RTMPT
     from rtmpt_jax.errors import InputError
     from rtmpt_jax.models.regression import WeibullPriors
@@ -25,6 +29,7 @@ if TYPE_CHECKING:
     from rtmpt_jax.parameters.truth import Truth
     from rtmpt_jax.plots.gallery import plot
     from rtmpt_jax.report.page import write_report
+    from rtmpt_jax.report.paper import table, write_results
     from rtmpt_jax.results.fit import Fit
     from rtmpt_jax.single_path import path_time
     from rtmpt_jax.studies.runner import study
@@ -38,6 +43,7 @@ __all__ = [
     "InputError",
     "Model",
     "Priors",
+    "RawData",
     "Truth",
     "WeibullPriors",
     "checks",
@@ -47,13 +53,16 @@ __all__ = [
     "contrast",
     "correlation",
     "criteria",
+    "effects",
     "evidence",
     "fit",
     "group_differences",
+    "inequality",
     "inspect",
     "leave_one_person_out",
     "load",
     "log_likelihood",
+    "marginal_means",
     "path_log_cdf",
     "path_log_density",
     "path_log_survival",
@@ -66,14 +75,16 @@ __all__ = [
     "replicate",
     "simulate",
     "study",
+    "table",
     "trend",
     "write_report",
+    "write_results",
 ]
 
 _HOMES = {
     "rtmpt_jax.analysis.checks": ("checks",),
     "rtmpt_jax.analysis.comparison": ("compare",),
-    "rtmpt_jax.analysis.contrasts": ("contrast", "correlation", "group_differences", "trend"),
+    "rtmpt_jax.analysis.contrasts": ("contrast", "group_differences", "trend"),
     "rtmpt_jax.analysis.criteria": ("criteria", "log_likelihood"),
     "rtmpt_jax.analysis.evidence": ("evidence", "leave_one_person_out"),
     "rtmpt_jax.analysis.laws": ("compare_laws",),
@@ -81,7 +92,12 @@ _HOMES = {
     "rtmpt_jax.analysis.prediction": ("predict",),
     "rtmpt_jax.analysis.replicates": ("quantile_check", "replicate"),
     "rtmpt_jax.analysis.sensitivity": ("prior_sensitivity",),
+    "rtmpt_jax.analysis.correlations": ("correlation",),
+    "rtmpt_jax.analysis.effects": ("effects", "marginal_means"),
+    "rtmpt_jax.analysis.inequality": ("inequality",),
+    "rtmpt_jax.report.paper": ("table", "write_results"),
     "rtmpt_jax.api": ("fit", "inspect", "load", "regress"),
+    "rtmpt_jax.data.raw": ("RawData",),
     "rtmpt_jax.distribution": ("RTMPT",),
     "rtmpt_jax.errors": ("InputError",),
     "rtmpt_jax.parameters.truth": ("Truth",),

@@ -1,13 +1,15 @@
 """Fit, load and inspect models."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rtmpt_jax.data import strays
 from rtmpt_jax.data.columns import MS
+from rtmpt_jax.data.outliers import Outliers
+from rtmpt_jax.data.raw import Columns
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike
@@ -25,9 +27,11 @@ from rtmpt_jax.storage.checkpoint import Checkpoint
 from rtmpt_jax.times import DISTRIBUTIONS
 from rtmpt_jax.trees.model import Model, as_model
 
+TABLE_OPTIONS = "columns", "unit", "outliers", "deadline", "timeouts", "untimed"
+"""Those of a `RawData` that may also stand beside the trials."""
 READING_OPTIONS = (
-    *("process_times", "motor_times", "formulas", "contaminants", "deadline", "timeouts", "times"),
-    *("priors", "columns", "unit", "outliers"),
+    *("process_times", "motor_times", "formulas", "contaminants", "times", "priors"),
+    *TABLE_OPTIONS,
 )
 
 
@@ -69,11 +73,12 @@ def fit(
     contaminants: bool | None = None,
     deadline: float | str | None = None,
     timeouts: str | None = None,
+    untimed: str | Sequence[str] | None = None,
     times: bool = True,
     priors: PriorChoice = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
     unit: str | None = None,
-    outliers: str | None = None,
+    outliers: Outliers = None,
     seed: int = Settings.seed,
     sampler: str = Settings.sampler,
     ess: float = Settings.ess,
@@ -88,7 +93,7 @@ def fit(
     Args:
         model: A `Model`, a model file, or the name of a built-in model.
         trials: A table, a file, or a folder or list of files, with the columns person, tree,
-            category, rt and maybe group.
+            category, rt and maybe group. Or a `RawData`, which can also filter and recode them.
         process_times: "exponential", "wald" or "diffusion": the paper's Options 1 to 3.
         motor_times: "normal", "student", "exponential" or "exgaussian". By default normal with
             exponential processes, exponential with Wald ones, and Student with diffusions.
@@ -98,12 +103,17 @@ def fit(
             some times lie far from all their person's others.
         deadline: A response deadline in the unit of the times, or the name of a column of them.
         timeouts: "recorded" if each time-out is a row with no category, which is the default if
-            there are such rows, or "unrecorded" if they were left out.
+            there are such rows, "unrecorded" if they were left out, or "untimed" if they look like
+            withheld responses, as in go/no-go.
+        untimed: Trials whose time is missing or of no use, and which count by their category
+            alone: categories such as ``["miss", "cr"]``, or a condition such as ``"missing(rt)"``.
         times: False fits the counts alone: the latent-trait MPT with the same priors.
         priors: `Priors`, a mapping of its settings, or "paper" for those of Klauer & Kellen.
-        columns: Other names for the columns, such as ``{"person": "id"}``.
+        columns: Other names for the columns, such as ``{"person": "id"}``. Several, as in
+            ``{"tree": ["prime", "target"]}``, are joined by an underscore.
         unit: "ms" or "s". By default the median time decides.
         outliers: "tukey" drops times over three interquartile ranges outside a person's quartiles.
+            A window such as ``(200, 2000)`` drops those outside it, and ``"200-2000, tukey"`` both.
         seed: The same seed gives the same draws on the same CPU. On a GPU it gives the same
             posterior within Monte Carlo error.
         sampler: "hmc" or "gibbs".
@@ -127,6 +137,7 @@ def fit(
         contaminants=contaminants,
         deadline=deadline,
         timeouts=timeouts,
+        untimed=untimed,
         times=times,
         priors=priors,
         columns=columns,
@@ -146,9 +157,9 @@ def regress(
     deadline: float | str | None = None,
     timeouts: str | None = None,
     priors: PriorChoice = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
     unit: str | None = None,
-    outliers: str | None = None,
+    outliers: Outliers = None,
     seed: int = Settings.seed,
     ess: float = Settings.ess,
     r_hat: float = Settings.r_hat,
@@ -163,7 +174,7 @@ def regress(
         formula: For the log rate, as in ``"rt ~ log(x) + (1 + log(x) | person) + (1 | item)"``. A
             list may have formulas for ``shift`` and ``shape`` too: ``["rt ~ x", "shift ~ x"]``.
         trials: A table, a file, or a folder or list of files, with the column person and those of
-            the formulas.
+            the formulas. Or a `RawData`, which can also filter them.
         distribution: "weibull", "lognormal" or "wald". Each has a shift.
         deadline: In the unit of the times, or the name of a column. A time-out is a row with no
             time, or with one that is not before the deadline.
@@ -206,6 +217,8 @@ def load(path: PathLike) -> Fit:
             )
         kind = BoundTree if described["family"] == tree.FAMILY else BoundRegression
         bound = kind.restore(described, netcdf.decode_trials(contents.groups["trials"]))
+        if contents.version < 5 and isinstance(bound, BoundTree) and bound.model.is_pruned:
+            raise InputError(f"{file} has parameters that its restrictions rule out. Fit it again.")
         return Fit.restore(bound, contents)
 
 
@@ -242,6 +255,7 @@ def inspect(model: Model | PathLike, trials: Source | None = None, **options: An
     groups = ", ".join(f"{count} in group {group}" for group, count in people.items())
     _, *others = bound.predictors.levels.items()
     terms = bound.estimands.coordinates.get("term", [])
+    dropped = bound.trials.dropped_counts().query("dropped > 0")
     return "\n".join(
         [
             f"{bound.model!r}\n",
@@ -253,5 +267,6 @@ def inspect(model: Model | PathLike, trials: Source | None = None, **options: An
             *bound.trials.notes,
             *bound.remarks(),
             f"\n{show(cells.reset_index())}",
+            *([f"\nDropped:\n{show(dropped)}"] if len(dropped) else []),
         ]
     )

@@ -21,6 +21,7 @@ TABLES = (
     "modes",
     "trial_stats",
     "dropped",
+    "dropped_counts",
 )
 """The CSV files in a fit's folder."""
 REPORT = "report.html"

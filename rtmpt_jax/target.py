@@ -40,7 +40,7 @@ class Responses(NamedTuple):
     category: Int[Array, " trial"]
     """Its place among the model's categories. For a time-out, any category of the trial's tree."""
     rt: Float[Array, " trial"]
-    """In seconds, and infinite for a time-out."""
+    """In seconds. It is infinite for a time-out, and NaN for a response without a time."""
 
 
 class Pointwise(NamedTuple):

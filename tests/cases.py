@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from rtmpt_jax import Model, Priors, Truth
+from rtmpt_jax import Model, Priors, RawData, Truth
+from rtmpt_jax.data import reading
+from rtmpt_jax.data.reader import Wanted
+from rtmpt_jax.hierarchy.prediction import known
 from rtmpt_jax.studies.design import design_table, planned_model
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
@@ -54,3 +57,12 @@ def planned(model, people=2, trials=None, plan=None, priors=None, **options):
     model = (model,) if isinstance(model, str) else model
     table = design_table(model, people, 3 if plan is None and not trials else trials, plan, ())
     return planned_model(model, table, options, priors)
+
+
+def read_trials(model, source, wanted=Wanted(), with_times=True, **options):
+    return reading.read_trials(model, RawData.of(source, **options), wanted, with_times=with_times)
+
+
+def mean_rt(bound, draws, table):
+    """Of the people that the table names."""
+    return bound.predictands["rt"].at(known(bound.predictors, draws, table), table)

@@ -14,6 +14,7 @@ from rtmpt_jax.likelihoods.tree.expected import Tally, expected_counts
 from rtmpt_jax.likelihoods.tree.likelihood import TreeData
 from rtmpt_jax.models.posterior import Posterior
 from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.replicates import passing
@@ -58,7 +59,7 @@ class _Checker:
             return
         bound, codes = self._bound, self._split.observed
         category = bound.responses.category + bound.data.layout.category_offset
-        answered = np.asarray(bound.responses.rt) < np.inf
+        answered = ~np.isinf(bound.responses.rt)
         for level in range(len(self._split.levels)):
             inside = np.zeros(expected.shape[1:3])
             if self._split.is_response:
@@ -86,6 +87,7 @@ class _Checker:
         return np.array(rows)
 
 
+@working("Checking predictions")
 def checks(
     fit: Fit, *, by: str | None = None, draws: int | None = None, seed: int | None = None
 ) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from rtmpt_jax.analysis.marginal import items_integrated
 from rtmpt_jax.api import load
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.samplers.evidence import Evidence
 
@@ -48,10 +49,12 @@ def aligned(fits: dict[str, Fit]) -> dict[str, np.ndarray]:
         order = list(dict.fromkeys([*known_by, *explained[::-1]]))
         tables = {name: table.sort_values(order) for name, table in tables.items()}
     for name, table in tables.items():
-        if not np.array_equal(table[known_by].to_numpy(), tables[first][known_by].to_numpy()):
+        ours, theirs = (x[known_by].reset_index(drop=True) for x in (table, tables[first]))
+        if not ours.astype(object).equals(theirs.astype(object)):
             raise InputError(
                 f"{first} and {name} were fitted to different trials ({len(tables[first]):,} and "
-                f"{len(table):,}). Fit both to one table, with one outlier rule."
+                f"{len(table):,}). Fit both to one table, with one outlier rule and the same "
+                "untimed trials."
             )
     return {name: np.argsort(fits[name].bound.order)[t.index] for name, t in tables.items()}
 
@@ -127,6 +130,7 @@ def _require_like_priors(fits: dict[str, Fit]) -> None:
         )
 
 
+@working("Integrating over people")
 def _people_integrated(fits: dict[str, Fit], evidence: bool, by_person: bool) -> list[pd.DataFrame]:
     _require_like_priors(fits)
     found, people = {}, {}
@@ -143,6 +147,7 @@ def _people_integrated(fits: dict[str, Fit], evidence: bool, by_person: bool) ->
     return tables + ([ranked(people, "loo", "_person")] if by_person else [])
 
 
+@working("Comparing")
 def compare(
     *fits: Given | Mapping[str, Given], evidence: bool = False, by_person: bool = False
 ) -> pd.DataFrame:

@@ -1,8 +1,7 @@
-"""Differences, trends and correlations, with intervals and Savage-Dickey Bayes factors."""
+"""Contrasts and trends, with intervals and Savage-Dickey Bayes factors."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,30 +10,15 @@ from jaxtyping import Float
 from scipy.stats import norm
 
 from rtmpt_jax.analysis.draws import prior_draws
+from rtmpt_jax.analysis.quantities import Function, Quantity, Weights
 from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.estimands import Estimands, Estimates, draws_of
+from rtmpt_jax.estimands import Estimates, draws_of
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.diagnostics import intervals
 from rtmpt_jax.results.fit import Fit
-from rtmpt_jax.times.process.exponential import PROBABILITY
 
 _LEAST_BEYOND = 30  # draws on each side of a point, for a density there to be believed
 _TAIL_STRETCH = 1.5
-Weights = Mapping[str, float]
-
-
-def contrast_rows(estimands: Estimands, weights: Weights) -> pd.DataFrame:
-    """The rows of the estimands that a contrast weighs."""
-    if not (isinstance(weights, Mapping) and weights) or not all(
-        isinstance(weight, Real) and np.isfinite(weight) for weight in weights.values()
-    ):
-        raise InputError(
-            "A contrast gives a number to each of some parameters: {'g+': 1, 'g-': -1}."
-        )
-    rows = estimands.find(list(weights))
-    is_probability = [estimands.declared.get(q) == PROBABILITY for q in rows["quantity"]]
-    if any(is_probability) and not all(is_probability):
-        raise InputError("A contrast cannot add probabilities to other parameters.")
-    return rows.assign(weight=[float(weight) for weight in weights.values()])
 
 
 def _density(draws: Float[np.ndarray, " draw"], at: float, smoothing: float) -> tuple[float, bool]:
@@ -64,32 +48,41 @@ def _bayes_factor(posterior: np.ndarray, prior: np.ndarray, null: float) -> dict
     return factor | {"prior_median": median, "prior_low": low, "prior_high": high}
 
 
-def _with_direction(labels: pd.DataFrame, draws: np.ndarray, null: float = 0.0) -> pd.DataFrame:
+def with_direction(labels: pd.DataFrame, draws: np.ndarray, null: float = 0.0) -> pd.DataFrame:
     above = (draws > null).mean((0, 1))
     return intervals(Estimates(labels, draws)).assign(p_direction=np.maximum(above, 1 - above))
 
 
-def _table(fit: Fit, contrasts: Mapping[str, Weights], null: float) -> pd.DataFrame:
-    rows = [contrast_rows(fit.bound.estimands, weights) for weights in contrasts.values()]
-    draws = np.stack(
-        [draws_of(fit.posterior, terms) @ terms["weight"].to_numpy() for terms in rows], -1
-    )
-    if flat := [name for name, x in zip(contrasts, draws.T, strict=True) if np.ptp(x) < 1e-12]:
-        raise InputError(f"The model's restrictions fix the contrast {flat[0]}.")
-    ends = np.cumsum([len(terms) for terms in rows])[:-1]
-    with np.errstate(invalid="ignore"):
-        parts = zip(np.split(prior_draws(fit, pd.concat(rows)), ends, axis=1), rows, strict=True)
-        priors = [part @ terms["weight"].to_numpy() for part, terms in parts]
-    factors = [_bayes_factor(x.ravel(), p, null) for x, p in zip(draws.T, priors, strict=True)]
-    labels = pd.DataFrame({"contrast": list(contrasts)})
-    marked = {*fit.bound.estimands.rows("population")["key"][fit.summary()["mostly_prior"]]}
-    rests = [bool(marked & {*terms["key"].str.removeprefix("mean ")}) for terms in rows]
-    table = _with_direction(labels, draws, null).join(pd.DataFrame(factors))
-    return table.assign(mostly_prior=rests)
+def _table(fit: Fit, quantities: Sequence[Quantity], null: float | None) -> pd.DataFrame:
+    estimands = fit.bound.estimands
+    marked = {*estimands.rows("population")["key"][fit.summary()["mostly_prior"]]}
+    ends = np.cumsum([len(quantity.rows) for quantity in quantities])[:-1]
+    priors = np.split(prior_draws(fit, pd.concat([x.rows for x in quantities])), ends, axis=1)
+    tables = []
+    for quantity, prior in zip(quantities, priors, strict=True):
+        draws = quantity(draws_of(fit.posterior, quantity.rows))
+        if not np.isfinite(draws).all():
+            raise InputError(f"The contrast {quantity.name} has no finite value at some draws.")
+        if np.ptp(draws) < 1e-12:
+            raise InputError(f"The model's restrictions fix the contrast {quantity.name}.")
+        at = quantity.if_equal if null is None else null
+        table = with_direction(pd.DataFrame({"contrast": [quantity.name]}), draws[..., None], at)
+        tables.append(
+            table.assign(
+                **_bayes_factor(draws.ravel(), quantity(prior), at),
+                mostly_prior=bool(marked & {*quantity.rows["key"].str.removeprefix("mean ")}),
+                null=at,
+                unit=quantity.unit(estimands),
+            )
+        )
+    return pd.concat(tables, ignore_index=True)
 
 
-def contrast(fit: Fit, weights: Weights, *, null: float = 0.0) -> pd.DataFrame:
-    """A weighted sum of population values, in ms or as a probability.
+@working("Drawing from the prior")
+def contrast(
+    fit: Fit, weights: Weights | str | Function, *, null: float | None = None
+) -> pd.DataFrame:
+    """A difference, a ratio or any other function of population values.
 
     The Bayes factor is of a difference from ``null`` against none, and ``favours`` says which it
     speaks for. It holds under the prior that the fit's priors imply for the contrast, whose median
@@ -98,19 +91,23 @@ def contrast(fit: Fit, weights: Weights, *, null: float = 0.0) -> pd.DataFrame:
 
     Args:
         fit: Of either kind of model.
-        weights: By keys like ``"g"``, ``"do+"``, ``"motor[old]"``, ``"do[weak]"``, or with groups
-            ``"g in speed"``. They stand for the median person, and ``"mean do+"`` for the mean over
-            people.
-        null: The value of no difference.
+        weights: Text such as ``"do- - do+"`` or ``"do- / do+"``, the weights of a sum such as
+            ``{"do-": 1, "do+": -1}``, or a function such as ``lambda p: p["do"] * p["do+"]``.
+            Keys are like ``"g"``, ``"do+"``, ``"motor[old]"``, ``"do[weak]"``, or with groups
+            ``"g in speed"``. They stand for the median person, in ms or as a probability, and
+            ``"mean do+"`` for the mean over people.
+        null: The value of no difference. By default 0, or 1 for a ratio.
     """
-    contrast_rows(fit.bound.estimands, weights)
-    parts = []
-    for key, weight in weights.items():
-        factor = "" if abs(weight) == 1 else f"{abs(weight):.3g} x "
-        parts.append(f"{'-' if weight < 0 else '+'} {factor}{key}")
-    return _table(fit, {" ".join(parts).removeprefix("+ "): weights}, null)
+    return _table(fit, [Quantity.of(weights, fit.bound.estimands)], null)
 
 
+def _named(fit: Fit, contrasts: Mapping[str, Weights]) -> list[Quantity]:
+    return [
+        Quantity.of(x, fit.bound.estimands)._replace(name=name) for name, x in contrasts.items()
+    ]
+
+
+@working("Drawing from the prior")
 def trend(fit: Fit, keys: Sequence[str], at: Sequence[float] | None = None) -> pd.DataFrame:
     """The least-squares slope of some parameters on the values ``at``, by default 1, 2, 3, ...
 
@@ -123,9 +120,11 @@ def trend(fit: Fit, keys: Sequence[str], at: Sequence[float] | None = None) -> p
     if len(x) != len(keys) or len(set(keys)) < len(keys) or len(set(x)) < 2:
         raise InputError("A trend needs distinct parameters, each with a value, not all equal.")
     weights = (x - x.mean()) / ((x - x.mean()) ** 2).sum()
-    return _table(fit, {f"trend over {listing(keys)}": dict(zip(keys, weights, strict=True))}, 0)
+    slope = {f"trend over {listing(keys)}": dict(zip(keys, weights, strict=True))}
+    return _table(fit, _named(fit, slope), 0)
 
 
+@working("Drawing from the prior")
 def group_differences(fit: Fit, level: str = "population") -> pd.DataFrame:
     """A `contrast` of each parameter for each pair of groups.
 
@@ -143,35 +142,4 @@ def group_differences(fit: Fit, level: str = "population") -> pd.DataFrame:
         for first, second in combinations(groups, 2)
         for key in keys
     }
-    return _table(fit, contrasts, 0)
-
-
-def correlation(fit: Fit, first: str | Sequence[str], second: str | Sequence[str]) -> pd.DataFrame:
-    """The correlation across people of two parameters, or of the averages of two sets of them.
-
-    It is of probits, log times and motor times. So a positive correlation of a probability with a
-    process time means that people in whom that outcome is more likely are slower.
-
-    Args:
-        fit: Of either kind of model.
-        first, second: A parameter, such as ``"do+"``, or several.
-    """
-    posterior, bound = fit.posterior, fit.bound
-    names = list(posterior.indexes["parameter"])
-    canonical = bound.table.canonical
-    sides = [[side] if isinstance(side, str) else list(side) for side in (first, second)]
-    chosen = [canonical(name) for side in sides for name in side]
-    if not all(sides) or not set(chosen) <= set(names):
-        raise InputError(
-            f"A correlation needs parameters on both sides, from {listing(names, 40)}."
-        )
-    pairs = bound.estimands.rows("correlation")[["parameter", "other_parameter"]]
-    free = {frozenset(pair) for pair in pairs.to_numpy()}
-    if apart := [p for p in combinations(dict.fromkeys(chosen), 2) if frozenset(p) not in free]:
-        raise InputError(f"The model takes {' and '.join(apart[0])} to be independent.")
-    weights = np.array([[[*map(canonical, side)].count(name) for name in names] for side in sides])
-    scaled = weights * posterior["sd_parameter"].to_numpy()[..., None, :]
-    both = scaled @ posterior["correlation"].to_numpy() @ scaled.swapaxes(-1, -2)
-    draws = both[..., 0, 1] / np.sqrt(both[..., 0, 0] * both[..., 1, 1])
-    labels = pd.DataFrame({"first": [", ".join(sides[0])], "second": [", ".join(sides[1])]})
-    return _with_direction(labels, draws[..., None])
+    return _table(fit, _named(fit, contrasts), 0)

@@ -15,6 +15,7 @@ from rtmpt_jax.analysis.draws import by_mode, pooled
 from rtmpt_jax.devices.calls import Call, once
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.models.posterior import Posterior
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.draws import concatenated, pointwise
 from rtmpt_jax.results.evaluator import Evaluator, evaluator_for, rounds
 from rtmpt_jax.results.fit import Fit
@@ -126,6 +127,7 @@ def _summaries(
             yield pd.DataFrame(result._asdict()).assign(with_total=centred @ block)[:new]
 
 
+@working("Leaving trials out")
 def pointwise_criteria(fit: Fit, target: Any = None) -> pd.DataFrame:
     """Each point's share of each criterion and of its penalty, in the target's order."""
     modes = by_mode(fit)
@@ -158,6 +160,7 @@ def _of_people(target: Posterior, parameters: ParameterValues, data: Data) -> Ar
     return target.person_log_likelihood(parameters, data)
 
 
+@working("Computing log-likelihoods")
 def log_likelihood(fit: Fit, draws: int | None = None, *, by: str = "trial") -> xr.DataArray:
     """The log-likelihood, with densities per second, at posterior draws.
 

@@ -90,23 +90,24 @@ class Discrepancies(NamedTuple):
         person, rt = (np.asarray(x)[trials] for x in (data.schedule.person, responses.rt))
         order = np.lexsort((rt, category))
         category, person, rt = category[order], person[order], rt[order]
-        answered, totals = rt < np.inf, expected[..., -1]
+        timed, totals = rt < np.inf, expected[..., -1]
 
         def by_cell(values: np.ndarray) -> Float[np.ndarray, "category person"]:
             cell = np.ravel_multi_index((category, person), totals.shape)
             return np.bincount(cell, values, totals.size).reshape(totals.shape)
 
-        counts = by_cell(answered)
+        counts = by_cell(~np.isinf(rt))
         x1 = _pearson(counts.sum(1), totals.sum(1))
         if timeouts:
             copy_of, given = tree.lowered.category_copy, by_cell(np.ones(len(rt)))
             x1 += _pearson(*(np.bincount(copy_of, (given - x).sum(1)) for x in (counts, totals)))
         if not tree.times or not len(trials):
             return np.array([x1, 0, 0])
-        mean = _ratio(by_cell(np.where(answered, rt.clip(*grid.range), 0)), counts)
+        mean = _ratio(by_cell(np.where(timed, rt.clip(*grid.range), 0)), by_cell(timed))
         expected_mean = grid.range[1] - _ratio(expected[..., :-1] @ grid.weights, totals)
         x2 = _pearson(_average(mean), _average(expected_mean))
-        category, rt = category[answered], rt[answered]
+        share_timed = _ratio(by_cell(timed).sum(1), counts.sum(1))
+        category, rt = category[timed], rt[timed]
         rank = np.arange(1, len(rt) + 1) - np.searchsorted(category, category)
-        cdf = grid.interpolate(expected[..., :-1].sum(1), category, rt)
+        cdf = grid.interpolate(expected[..., :-1].sum(1), category, rt) * share_timed[category]
         return np.array([x1, x2, (((rank - cdf) / len(trials)) ** 2).sum()])

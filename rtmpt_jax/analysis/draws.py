@@ -39,5 +39,7 @@ def pooled(fit: Fit, count: int | None) -> ParameterValues:
     return concatenated(by_mode(fit, count))
 
 
-def prior_draws(fit: Fit, rows: pd.DataFrame) -> Float[np.ndarray, "draw row"]:
-    return prior.prior_draws(fit.bound, rows, random_keys(fit, PRIOR_DRAWS))
+def prior_draws(
+    fit: Fit, rows: pd.DataFrame, count: int = PRIOR_DRAWS
+) -> Float[np.ndarray, "draw row"]:
+    return prior.prior_draws(fit.bound, rows, random_keys(fit, count))

@@ -14,6 +14,7 @@ from rtmpt_jax.errors import InputError
 from rtmpt_jax.formulas.syntax import PERSON
 from rtmpt_jax.integration.modes import GOOD_ERROR, Integrals
 from rtmpt_jax.models.bound import MOST_SHARED
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.evaluator import Evaluator, evaluator_for
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.samplers.evidence import Evidence
@@ -85,6 +86,7 @@ def integration_of(fit: Fit, seed: int | None = None) -> Iterator[Integration]:
         yield Integration(fit, evaluator, seed_for(fit, seed))
 
 
+@working("Weighing the evidence")
 def evidence(fit: Fit, *, seed: int | None = None) -> Evidence:
     """The log marginal likelihood of the trials as listed, with densities per second, and its
     Monte Carlo standard error. It is summed over modes, and refused where it cannot be trusted.
@@ -97,6 +99,7 @@ def evidence(fit: Fit, *, seed: int | None = None) -> Evidence:
         return integration.trusted_evidence()
 
 
+@working("Leaving people out")
 def leave_one_person_out(fit: Fit, *, seed: int | None = None) -> pd.DataFrame:
     """How well the other people predict all of each person's trials, as a deviance.
 

@@ -8,6 +8,7 @@ from rtmpt_jax.analysis.replicates import replicates_of
 from rtmpt_jax.analysis.splits import Split, few_levelled
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.replicates import passing
 from rtmpt_jax.target import Responses
@@ -27,7 +28,7 @@ def _measures(fit: Fit, responses: Responses) -> dict[str, Float[np.ndarray, " t
         trees = [x.tree for x in bound.model.categories]
         for number, (tree, name) in enumerate(bound.model.categories):
             if number != trees.index(tree) or trees.count(tree) > 2:  # of two, one says all
-                ended = (category == number) & (rt < np.inf)
+                ended = (category == number) & ~np.isinf(rt)
                 found[f"share of {name} in {tree}"] = np.where(
                     first == trees.index(tree), ended, np.nan
                 )
@@ -48,6 +49,7 @@ def _of_split(split: Split, responses: Responses, values: np.ndarray) -> np.ndar
     return _gaps(values, split.codes(responses) == np.arange(len(split.levels))[:, None])
 
 
+@working("Checking columns")
 def column_gaps(fit: Fit) -> pd.DataFrame:
     """For each column that has a few levels within people, whether or not the model uses it.
 

@@ -8,13 +8,16 @@ from typing import Any
 import pandas as pd
 
 from rtmpt_jax.analysis.comparison import compare
-from rtmpt_jax.api import regress
+from rtmpt_jax.api import TABLE_OPTIONS, regress
+from rtmpt_jax.data.raw import RawData
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.formulas.factors import NAME
 from rtmpt_jax.formulas.syntax import parse
+from rtmpt_jax.journal.tables import as_html
 from rtmpt_jax.models.bound import parsed
 from rtmpt_jax.models.regression import DEFAULT_DISTRIBUTION, BoundRegression, rate_first
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.tables import show
 
@@ -33,8 +36,8 @@ class Laws:
     """As from `compare`."""
     covariate: str
 
-    def __repr__(self) -> str:
-        """Each fit's verdict, with what all of them say said once, and then the table."""
+    def verdict(self) -> str:
+        """Each fit's, with what all of them say said once."""
         verdicts = {name: fit.verdict().split("\n\n") for name, fit in self.fits.items()}
         first = next(iter(verdicts.values()))
         shared = [
@@ -44,7 +47,13 @@ class Laws:
             f"{name}: " + "\n".join(text for text in verdict if text not in shared)
             for name, verdict in verdicts.items()
         ]
-        return "\n\n".join([*separate, *shared, show(self.table)])
+        return "\n\n".join([*separate, *shared])
+
+    def __repr__(self) -> str:
+        return f"{self.verdict()}\n\n{show(self.table)}"
+
+    def _repr_html_(self) -> str:
+        return as_html(self.verdict(), self.table)
 
 
 def law_formulas(formula: str, covariate: str, rank_from: str) -> dict[str, str]:
@@ -88,19 +97,16 @@ def compare_laws(
         options.pop("checkpoint", None),
         options.get("distribution", DEFAULT_DISTRIBUTION),
     )
-    rate, *others = (
-        f.text for f in rate_first(parsed(formula, options.get("columns")), distribution)
-    )
+    raw = RawData.of(trials, **{name: options.pop(name, None) for name in TABLE_OPTIONS})
+    rate, *others = (f.text for f in rate_first(parsed(formula, raw.headings), distribution))
     laws = {
         name: [text, *others] for name, text in law_formulas(rate, covariate, rank_from).items()
     }
-    reading = {
-        key: options.get(key) for key in ("columns", "unit", "outliers", "deadline", "timeouts")
-    }
     for formulas in laws.values():  # a covariate of 0 fails before any law is fitted
-        BoundRegression.read(formulas, trials, distribution=distribution, **reading)
+        BoundRegression.read(formulas, raw, distribution=distribution)
     fits = {
-        name: regress(formulas, trials, checkpoint=checkpoint and f"{checkpoint}.{name}", **options)
+        name: regress(formulas, raw, checkpoint=checkpoint and f"{checkpoint}.{name}", **options)
         for name, formulas in laws.items()
     }
-    return Laws(fits, compare(fits), covariate)
+    with working("Comparing", options.get("progress", True)):
+        return Laws(fits, compare(fits), covariate)

@@ -1,7 +1,6 @@
 """In which order do the processes occur? Rival trees, under several kinds of time."""
 
 import math
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -18,7 +17,10 @@ from rtmpt_jax.data.tables import Source
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike
 from rtmpt_jax.integration.modes import GOOD_ERROR
+from rtmpt_jax.journal.tables import as_html
+from rtmpt_jax.models.bound import parsed
 from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.results.tables import show
@@ -123,17 +125,17 @@ class Orders:
     def __repr__(self) -> str:
         return f"{self.verdict()}\n\n{show(self.table.drop(columns=['rare', 'problem']))}"
 
+    def _repr_html_(self) -> str:
+        return as_html(self.verdict(), self.table)
+
 
 def _for_diffusions(formulas: str | Sequence[str], model: Model) -> list[str]:
     """A diffusion has no probability of its own, so a formula for one is the drift's."""
-    return [
-        re.sub(
-            r"^\s*([^\s~]+)(?=\s*~)",
-            lambda m: f"drift[{m[1]}]" if m[1] in model.processes else m[0],
-            text,
-        )
-        for text in ([formulas] if isinstance(formulas, str) else formulas)
-    ]
+    rewritten = []
+    for formula in parsed(formulas, None):
+        targets = [f"drift[{x}]" if x in model.processes else x for x in formula.targets]
+        rewritten.append(f"{', '.join(targets)} ~{formula.text.partition('~')[2]}")
+    return rewritten
 
 
 def _bound(model: Model, trials: Source, kind: str, options: dict[str, Any]) -> BoundTree:
@@ -206,9 +208,8 @@ def compare_orders(
             print(f"Fit {number} of {len(bounds)}: '{rival.order}', {rival.kind}", file=sys.stderr)
         path = checkpoint and f"{checkpoint}.{number}"
         fits[rival] = Fit.sampled(bound, settings, None, path, device, progress, keep=True)
-    if progress:
-        print("Weighing the evidence", file=sys.stderr)
-    orders = Orders.of(fits, notes)
+    with working("Weighing the evidence", progress):
+        orders = Orders.of(fits, notes)
     if checkpoint is None:
         for bound in bounds.values():
             Checkpoint(None, bound, settings).finish()

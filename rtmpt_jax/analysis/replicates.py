@@ -8,6 +8,7 @@ import pandas as pd
 from rtmpt_jax.analysis.draws import pooled, random_keys
 from rtmpt_jax.analysis.splits import LEVEL, Split, few_levelled, named_after
 from rtmpt_jax.errors import InputError
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.replicates import passing, replicated
 from rtmpt_jax.target import Responses
@@ -24,6 +25,7 @@ def _passed(fit: Fit, table: pd.DataFrame, responses: Responses) -> pd.DataFrame
     return table[passing(fit.bound, responses)[np.argsort(fit.bound.order)]]
 
 
+@working("Replicating")
 def replicate(fit: Fit, draws: int = 1, *, seed: int | None = None) -> pd.DataFrame:
     """The same people doing the same trials again, once for each of some posterior draws.
 
@@ -58,6 +60,7 @@ def _quantiles(table: pd.DataFrame, shares: Sequence[float]) -> pd.DataFrame:
     return rt.to_frame().join(share.rename("share"))
 
 
+@working("Checking quantiles")
 def quantile_check(
     fit: Fit,
     shares: Sequence[float] = SHARES,
@@ -89,7 +92,7 @@ def quantile_check(
         table = fit.bound.labelled(responses).filter(["person", "group", *fit.bound.explained])
         return table if split is None else table.assign(**{LEVEL: split.labels(responses)})
 
-    observed = _quantiles(labelled(fit.bound.responses), list(shares))
+    observed = _quantiles(labelled(fit.bound.responses), list(shares)).dropna(subset="rt")
     copies = [
         _quantiles(_passed(fit, labelled(x), x), list(shares)).reindex(observed.index)
         for x in replicates_of(fit, draws, seed)

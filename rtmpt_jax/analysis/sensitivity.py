@@ -11,6 +11,7 @@ from rtmpt_jax.estimands import LEVELS, Selection
 from rtmpt_jax.hierarchy.state import Values
 from rtmpt_jax.likelihoods.protocol import Data
 from rtmpt_jax.models.posterior import Posterior
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.arviz import hyperpriors
 from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.fit import Fit
@@ -29,6 +30,7 @@ def _prior_and_values(
     return means + sds, selection(target.report(parameters, data))
 
 
+@working("Scaling the prior")
 def prior_sensitivity(fit: Fit) -> pd.DataFrame:
     """How far each population estimate moves if the prior, or the likelihood, is given more weight.
 

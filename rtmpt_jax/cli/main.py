@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -85,6 +85,7 @@ def demo(seed: o.Seed = 1) -> None:
 
 @app.command()
 def inspect(
+    context: typer.Context,
     model: o.ModelName,
     data: Annotated[Path | None, Argument(help="A table of trials.")] = None,
     restrict: o.Restrict = None,
@@ -95,25 +96,30 @@ def inspect(
     deadline: o.Deadline = None,
     timeouts: o.Timeouts = None,
     counts_only: o.CountsOnly = False,
+    untimed: o.Untimed = None,
     column: o.Column = None,
+    label: o.Label = None,
+    where: o.Where = None,
     unit: o.Unit = None,
     outliers: o.Outliers = None,
 ) -> None:
     """Show what was understood: trees, paths, responses, counts and mean times."""
     with _plain_errors():
-        options = o.reading(column, unit, outliers, deadline, timeouts)
-        options |= {
-            "process_times": process_times,
-            "motor_times": motor_times,
-            "formulas": formula or (),
-            "times": not counts_only,
-            "contaminants": contaminants,
-        }
-        typer.echo(rtmpt.inspect(_model(model, restrict), data, **options))
+        understood = rtmpt.inspect(
+            _model(model, restrict),
+            data and o.raw_data(context.params),
+            process_times=process_times,
+            motor_times=motor_times,
+            formulas=formula or (),
+            times=not counts_only,
+            contaminants=contaminants,
+        )
+    typer.echo(understood)
 
 
 @app.command()
 def fit(
+    context: typer.Context,
     model: o.ModelName,
     data: o.Data,
     out: o.Out,
@@ -125,7 +131,10 @@ def fit(
     deadline: o.Deadline = None,
     timeouts: o.Timeouts = None,
     counts_only: o.CountsOnly = False,
+    untimed: o.Untimed = None,
     column: o.Column = None,
+    label: o.Label = None,
+    where: o.Where = None,
     unit: o.Unit = None,
     outliers: o.Outliers = None,
     priors: o.Preset = "default",
@@ -140,7 +149,7 @@ def fit(
     with _plain_errors(), folders.claimed(out, overwrite):
         result = rtmpt.fit(
             _model(model, restrict),
-            data,
+            o.raw_data(context.params),
             process_times=process_times,
             motor_times=motor_times,
             contaminants=contaminants,
@@ -152,13 +161,13 @@ def fit(
             checkpoint=out / folders.CHECKPOINT,
             formulas=formula or (),
             times=not counts_only,
-            **o.reading(column, unit, outliers, deadline, timeouts),
         )
         _finish(result, out)
 
 
 @app.command()
 def regress(
+    context: typer.Context,
     data: o.Data,
     formula: Annotated[
         list[str],
@@ -172,6 +181,7 @@ def regress(
     deadline: o.Deadline = None,
     timeouts: o.Timeouts = None,
     column: o.Column = None,
+    where: o.Where = None,
     unit: o.Unit = None,
     outliers: o.Outliers = None,
     priors: o.Preset = "default",
@@ -183,15 +193,18 @@ def regress(
 ) -> None:
     """Fit a regression of response times. If it is stopped, the same command resumes it."""
     with _plain_errors(), folders.claimed(out, overwrite, folders.LAWS if laws else ()):
-        options = o.reading(column, unit, outliers, deadline, timeouts)
-        options |= {"checkpoint": out / folders.CHECKPOINT, "distribution": distribution}
+        raw = o.raw_data(context.params)
+        options: dict[str, Any] = {
+            "checkpoint": out / folders.CHECKPOINT,
+            "distribution": distribution,
+        }
         options |= {"contaminants": contaminants, "priors": o.priors(priors, prior), "seed": seed}
         options |= {"max_iterations": max_iterations, "device": device}
         if laws is None:
-            _finish(rtmpt.regress(formula, data, **options), out)
+            _finish(rtmpt.regress(formula, raw, **options), out)
         from rtmpt_jax.report.laws import write_laws
 
-        result = rtmpt.compare_laws(formula, data, str(laws), rank_from=rank_from, **options)
+        result = rtmpt.compare_laws(formula, raw, str(laws), rank_from=rank_from, **options)
         write_laws(result, out)
         folders.remove_checkpoints(out)
     typer.echo(f"{result}\n\nResults are in {out}")
@@ -243,6 +256,7 @@ def compare(
 
 @app.command()
 def orders(
+    context: typer.Context,
     data: o.Data,
     models: Annotated[list[str], Argument(help="Two or more files, or built-in models' names.")],
     out: o.Out,
@@ -254,7 +268,10 @@ def orders(
     contaminants: o.Contaminants = None,
     deadline: o.Deadline = None,
     timeouts: o.Timeouts = None,
+    untimed: o.Untimed = None,
     column: o.Column = None,
+    label: o.Label = None,
+    where: o.Where = None,
     unit: o.Unit = None,
     outliers: o.Outliers = None,
     priors: o.Preset = "default",
@@ -272,7 +289,7 @@ def orders(
         names = stems if len(set(stems)) == len(stems) else models
         result = rtmpt.compare_orders(
             {name: _model(model, restrict) for name, model in zip(names, models, strict=True)},
-            data,
+            o.raw_data(context.params),
             kinds=kind or None,
             formulas=formula or (),
             contaminants=contaminants,
@@ -281,7 +298,6 @@ def orders(
             max_iterations=max_iterations,
             device=device,
             checkpoint=out / folders.CHECKPOINT,
-            **o.reading(column, unit, outliers, deadline, timeouts),
         )
         write_orders(result, out)
         folders.remove_checkpoints(out)
@@ -297,6 +313,7 @@ def report(
     out: Annotated[
         Path | None, Option(help="The page. By default it goes into the folder.")
     ] = None,
+    contrast: o.Contrast = None,
 ) -> None:
     """Write an HTML page about a fit, or about the comparison of several."""
     from rtmpt_jax.report.page import page_about, write_page
@@ -309,10 +326,22 @@ def report(
         if not (folders.inner_fits(inside) or first.is_file()):
             _holding_a_fit(inside)
         with folders.locked(inside):
-            page = page_about(results if others else first)
+            page = page_about(results if others else first, contrast or ())
             path = write_page(page, out or inside / folders.REPORT)
     typer.echo(f"{page.verdict[0]}\n\nThe report is {path}")
     raise typer.Exit(0 if page.converged else NOT_CONVERGED)
+
+
+@app.command()
+def results(
+    folder: o.Folder, out: o.Out, contrast: o.Contrast = None, overwrite: o.Overwrite = False
+) -> None:
+    """Write a paper's method and results about a fit, as LaTeX, Markdown and HTML for Word."""
+    with _plain_errors():
+        fitted = rtmpt.load(_holding_a_fit(folder))
+        rtmpt.write_results(fitted, out, contrast or (), overwrite=overwrite)
+    typer.echo(f"The method and results are in {out}")
+    raise typer.Exit(0 if fitted.converged else NOT_CONVERGED)
 
 
 @app.command()

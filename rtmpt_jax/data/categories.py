@@ -52,8 +52,7 @@ def match_categories(
                     "Write the model as EQN, where each category has its label."
                 )
             rows[counted] = shifted[counted]
-            note = "Trees and categories count from 1 in the data, and from 0 in the results."
-            return [note, *_check_possible(model, rows)]
+            return ["Trees and categories count from 1 in the data, and from 0 in the results."]
     known = listing((f"{c.tree}/{c.name}" for c in model.categories), 30)
     counting = (
         " An MDL model counts categories straight through all trees." if model.numbered else ""
@@ -62,12 +61,14 @@ def match_categories(
         rows["tree"] + "/" + rows["category"],
         unknown,
         "The tree/category is not in the model",
-        f"The model has {known}.{counting} Correct the labels. {about_time_outs}",
+        f"The model has {known}.{counting} Correct the labels, or recode them with --label. "
+        f"{about_time_outs}",
     )
-    return _check_possible(model, rows)
+    return []
 
 
-def _check_possible(model: Model, rows: pd.DataFrame) -> list[str]:
+def about_unseen(model: Model, rows: pd.DataFrame) -> list[str]:
+    """Raise if a trial is in an impossible category, and name possible ones that have none."""
     possible = {(path.tree, path.category) for path in model.possible_paths}
     codes = category_codes(model, rows)
     refuse_rows(
@@ -76,6 +77,6 @@ def _check_possible(model: Model, rows: pd.DataFrame) -> list[str]:
         "The model gives probability 0 to the category",
         "Change the model or remove those trials.",
     )
-    seen = set(codes)
-    unseen = [f"{c.tree}/{c.name}" for i, c in enumerate(model.categories) if i not in seen]
+    empty = possible - {model.categories[code] for code in set(codes) if code >= 0}
+    unseen = [f"{c.tree}/{c.name}" for c in model.categories if c in empty]
     return [f"No trial falls in {listing(unseen)}."] if unseen else []

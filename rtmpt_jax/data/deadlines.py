@@ -19,14 +19,18 @@ ADVICE = (
 )
 
 
+def require_times(deadline: pd.Series) -> None:
+    limit = numbers(deadline)
+    refuse_rows(
+        deadline, ~(np.isfinite(limit) & (limit > 0)), "The deadline is not a time", "Correct it."
+    )
+
+
 def timed_out(
     rt: pd.Series, deadline: pd.Series, has_category: np.ndarray, timeouts: str | None
 ) -> np.ndarray:
     """Trials with no time, with no category and no time before the deadline, or stamped with it."""
     limit, time = numbers(deadline).to_numpy(), numbers(rt).to_numpy()
-    refuse_rows(
-        deadline, ~(np.isfinite(limit) & (limit > 0)), "The deadline is not a time", "Correct it."
-    )
     refuse_rows(
         rt,
         has_category & (time > limit),
@@ -46,20 +50,26 @@ def timed_out(
 
 
 def check_options(deadline: float | str | None, timeouts: str | None) -> None:
-    if timeouts not in (None, "recorded", "unrecorded"):
-        raise InputError(f"timeouts must be 'recorded' or 'unrecorded', not {timeouts!r}.")
+    if timeouts not in (None, "recorded", "unrecorded", "untimed"):
+        raise InputError(
+            f"timeouts must be 'recorded', 'unrecorded' or 'untimed', not {timeouts!r}."
+        )
     if timeouts and deadline is None:
         raise InputError("timeouts needs a deadline.")
     if not isinstance(deadline, Real | str | None):
         raise InputError(f"The deadline must be a number or a column's name, not {deadline!r}.")
 
 
-def note(count: int, trials: int, timeouts: str | None) -> str:
+def note(count: int, trials: int, timeouts: str | None, has_untimed: bool) -> str:
+    if timeouts == "untimed":
+        return "A response that comes too late for the deadline counts as one that was withheld."
     if timeouts is None and not count:
+        withheld = " If they look like withheld responses, as in go/no-go, give --timeouts untimed."
         raise InputError(
             "There is a deadline, but no row is a time-out (with no time before the deadline)."
             " If such trials were left out, give --timeouts unrecorded (timeouts= in "
-            "Python). If there were none, give --timeouts recorded."
+            "Python). If there were none, give --timeouts "
+            f"recorded.{withheld if has_untimed else ''}"
         )
     if timeouts != "unrecorded":
         return f"{count:,} of {trials:,} trials are time-outs, and are censored at the deadline."

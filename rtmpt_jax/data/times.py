@@ -97,4 +97,5 @@ def seconds(column: pd.Series, unit: str | None) -> tuple[pd.Series, str]:
     if unit not in SECONDS:
         raise InputError(f"The unit must be 'ms' or 's', not '{unit}'.")
     # Nanoseconds: the same times in either unit must give the same floats, and so the same draws.
-    return (values * SECONDS[unit]).round(9).clip(lower=1e-9), unit
+    rounded = (values * SECONDS[unit]).round(9)
+    return rounded.mask(values > 0, rounded.clip(lower=1e-9)), unit

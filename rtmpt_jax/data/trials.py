@@ -9,6 +9,9 @@ import pandas as pd
 from jaxtyping import Int
 
 from rtmpt_jax.data.columns import MS, natural_order
+from rtmpt_jax.data.outliers import Rule
+from rtmpt_jax.errors import listing
+from rtmpt_jax.trees.formats import Category
 
 ONE_GROUP = "all"
 
@@ -18,7 +21,7 @@ def level_codes(column: pd.Series) -> Int[np.ndarray, " trial"]:
 
 
 def in_ms(table: pd.DataFrame) -> pd.DataFrame:
-    """Every table that users get has its times in ms, and none for a time-out."""
+    """Users' tables have their times in ms, and none for a time-out or an untimed trial."""
     table = table.replace({"rt": {np.inf: np.nan}})
     return table.assign(**{n: (MS * table[n]).round(6) for n in ("rt", "deadline") if n in table})
 
@@ -30,18 +33,50 @@ class Trials:
     rows: pd.DataFrame
     """Every input row: its ``row`` label, labels, covariates, ``rt`` in seconds, and ``dropped``.
 
-    A time-out has an empty category and an infinite time.
+    A time-out has an empty category and an infinite time. An untimed trial's time is NaN.
     """
     notes: tuple[str, ...] = ()
     """What was assumed or left out in reading."""
     outliers: str | None = None
-    """The rule that dropped trials."""
+    """The `Rule` that dropped trials, in seconds."""
     declared: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The levels of each factor that came with an order of its own."""
     others: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The user's other columns, for every input row."""
     headings: Mapping[str, str] = field(default_factory=dict)
     """For each of the user's columns that is in ``rows``, its name there."""
+    untimed: tuple[Category, ...] = ()
+    """The categories whose trials never have a time."""
+
+    @property
+    def rule(self) -> Rule:
+        return Rule.of(self.outliers)
+
+    def dropped_counts(self) -> pd.DataFrame:
+        """How many trials the outlier rule dropped, of each person and in each category."""
+        rows = self.rows
+        by_person = rows.groupby("person")["dropped"].agg(trials="size", dropped="sum")
+        table = by_person.assign(percent=100 * by_person["dropped"] / by_person["trials"])
+        if "category" in rows:
+            cell = (rows["tree"] + "/" + rows["category"]).where(rows["category"] != "")
+            table = table.join(rows.pivot_table("dropped", "person", cell, "sum", fill_value=0))
+        return table.loc[natural_order(table.index)].reset_index()
+
+    def about_dropped(self) -> list[str]:
+        if not self.outliers:
+            return []
+        counts = self.dropped_counts().set_index("person")
+        dropped, percent = counts["dropped"], counts["percent"]
+        text = (
+            f"The outlier rule dropped {dropped.sum():,} of {len(self.rows):,} trials, from "
+            f"{(dropped > 0).sum()} people: {self.rule.words()}."
+        )
+        if dropped.any():
+            text += f" Person {percent.idxmax()} lost the most, {percent.max():.1f}%."
+            by_category = counts.drop(columns=["trials", "dropped", "percent"]).sum()
+            lost = [f"{count:,.0f} of {name}" for name, count in by_category.items() if count]
+            text += f" They were {listing(lost, 12)}." if lost else ""
+        return [text]
 
     def with_others(self, dropped: bool = False) -> pd.DataFrame:
         """The fitted trials, or those that the outlier rule left out, with all their columns."""

@@ -7,7 +7,7 @@ a covariate's unit and origin nor a factor's coding changes the prior.
 """
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from rtmpt_jax.errors import InputError
 
@@ -68,3 +68,19 @@ def within(matrix: Matrix, wanted: Matrix) -> Transform | None:
     if any(np.linalg.norm(rest) > 1e-6 * np.sqrt(len(rest)) for rest, _ in parts):
         return None
     return orthogonal @ np.column_stack([taken for _, taken in parts])
+
+
+def extended_apart(
+    matrix: Matrix, terms: list[str], first: Transform, apart: Bool[np.ndarray, " column"]
+) -> Transform:
+    """`extended`, where the columns that are ``apart`` come last. Each of those is orthogonal only
+    to the other columns, so that its own coefficient is a multiple of one effect."""
+    rest = np.flatnonzero(~apart)
+    of_rest, _ = extended(matrix[:, rest], [terms[i] for i in rest], first[rest])
+    transform = np.eye(len(terms))[:, rest] @ of_rest
+    last = []
+    for index in np.flatnonzero(apart):
+        left, taken = _residual(matrix @ transform, matrix[:, index])
+        size = np.sqrt(np.mean(left**2) * (terms.count(terms[index]) + 1) / 2)
+        last.append((np.eye(len(terms))[index] - transform @ taken) / size)
+    return np.column_stack([transform, *last])

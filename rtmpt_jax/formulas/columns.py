@@ -6,7 +6,7 @@ import re
 import formulaic
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from rtmpt_jax.data.columns import natural_order, refuse_rows
 from rtmpt_jax.errors import InputError, listing
@@ -131,6 +131,19 @@ class Columns:
                 )
                 frame[f"f{index}"] = values
         return frame
+
+    def belong_to(self, terms: Terms) -> Bool[np.ndarray, " column"]:
+        wanted = [set(_name(*term).split(":")) for term in terms]
+        return np.array([set(term.split(":")) in wanted for term in self.terms])
+
+    def codes_like(self, other: "Columns", terms: Terms) -> bool:
+        """Whether the factors of these terms that both have mean the same in both."""
+        ours, theirs = self._fitted, other._fitted
+        return all(
+            self._levels.get(factor) == other._levels.get(factor)
+            and np.array_equal(factor.values(ours, ours), factor.values(ours, theirs))
+            for factor in {factor for term in terms for factor in term} & {*other._factors}
+        )
 
     def at(self, table: pd.DataFrame) -> Float[np.ndarray, "row column"]:
         if not self._factors:

@@ -1,6 +1,6 @@
 """A formula bound to the trials that it applies to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -92,8 +92,12 @@ class Predictor:
         declared: Declared,
         *,
         people_first: bool,
+        scales: Mapping[str, float],
     ) -> None:
-        """With ``people_first`` the fixed basis opens with the people's, else with a constant."""
+        """With ``people_first`` the fixed basis opens with the people's, else with a constant.
+
+        It ends with the shared effects. ``scales`` are those that others have given them already.
+        """
         self.formula, self.rows, self._declared = formula, rows, declared
         self.fixed = Columns(formula.fixed, formula, rows, declared)
         matrix, terms = self.fixed.fitted, self.fixed.terms
@@ -124,7 +128,19 @@ class Predictor:
                     f"In '{formula.text}' the people's terms need an intercept or a factor, and "
                     "each must also stand outside the brackets, as in x + (1 + x | person)."
                 )
-        self.transform = basis.extended(matrix, terms, first)[0]
+        is_shared = self.fixed.belong_to(formula.shared)
+        if np.abs(first[is_shared]).max(initial=0) > 1e-9 * np.abs(first).max():
+            raise InputError(
+                f"In '{formula.text}' a shared effect is one number for all people, beside each "
+                "parameter's own intercept. Keep it out of the people's bracket."
+            )
+        self.transform = basis.extended_apart(matrix, terms, first, is_shared)
+        self.shared: dict[str, float] = {}
+        """For each shared column, its coefficient when its effect is 1."""
+        for place, column in enumerate(np.flatnonzero(is_shared), (~is_shared).sum()):
+            name, scale = self.fixed.names[column], self.transform[column, place]
+            self.shared[name] = scales.get(name, scale)
+            self.transform[:, place] = self.transform[:, place] / scale * self.shared[name]
         people = self.person.fitted_basis
         first_columns = self.fixed_basis[:, : people.shape[1]]
         is_alike = first_columns.shape == people.shape and np.allclose(first_columns, people)

@@ -19,6 +19,7 @@ PERSON = "person"
 _MOST_TERMS = 5000  # by a generous count, before they are expanded
 _MASK = "_column_named_"
 _BAR = re.compile(r"\(([^|]*)(\|\|?)([^|]*)\)")
+_SHARED = re.compile(r"\+?\s*shared\((.+)\)")
 _FACTOR = r"\(\s*(?P<factor>`[^`]*`|[\w.]+(?:\([^()]*\))?)\s*,\s*"
 _RELEVEL = re.compile(
     rf"""(?<![\w.])relevel{_FACTOR}(?:ref\s*=\s*)?(?P<level>"[^"]+"|'[^']+'|[\w.-]+)\s*\)"""
@@ -55,6 +56,13 @@ class Formula:
     """The columns that people are nested in, as in ``(1 | lab/person)``."""
     codings: Mapping[str, Coding]
     """By column, where it is not treatment coding against the first level."""
+    shared: Terms
+    """The fixed terms whose effects it has in common with other parameters."""
+
+    @property
+    def targets(self) -> list[str]:
+        """A tree's formula may be for several parameters, as in ``do, dn ~ x``."""
+        return [name.strip() for name in re.split(r",(?![^\[]*\])", self.target)]
 
     def by_role(self, target: str, item_column: str | None) -> str:
         """The text, with the columns of people and items called ``person`` and ``item``."""
@@ -211,15 +219,21 @@ def _parse(text: str, person_column: str) -> Formula:
         raise InputError("it needs one '~', with something on each side")
     right_side, codings = _without_codings(sides[0])
     fixed, brackets = [], []
+    shared: Terms = ()
     for part in _summands(right_side):
         if bar := _BAR.fullmatch(part.removeprefix("+").strip()):
             terms, correlated = _terms(bar[1]), bar[2] == "|"
             brackets += [Bracket(terms, correlated, by) for by in _groupings(bar[3], person_column)]
+        elif marked := _SHARED.fullmatch(part.strip()):
+            shared += tuple(filter(None, _terms(marked[1])))
+            fixed.append(f"+ {marked[1]}")
         else:
             fixed.append(part)
     brackets, within = _with_people(brackets)
     terms = _terms("".join(fixed).removeprefix("+"))
-    return Formula(text, person_column, target.strip("`"), terms, tuple(brackets), within, codings)
+    return Formula(
+        text, person_column, target.strip("`"), terms, tuple(brackets), within, codings, shared
+    )
 
 
 def parse(text: str, person_column: str = "person") -> Formula:

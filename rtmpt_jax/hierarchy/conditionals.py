@@ -155,7 +155,7 @@ def carry_people(
     people, means = state.people, np.array(structure.means_of_people)
     mean, xi, unscaled = state.mean, people.xi, people.values / people.xi[:, None]
     mean_noise, scale_noise = _noise(mean_key, mean.shape), _noise(scale_key, xi.shape)
-    is_independent = prior.mean.basis is None
+    is_independent = prior.mean.is_independent
 
     def new_means(chosen: np.ndarray, mean: Array, values: Rows) -> Array:
         terms, old = likelihood.along(values, chosen), mean[chosen]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
+from rtmpt_jax.data.columns import natural_order
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.estimands import Estimands
 from rtmpt_jax.formulas.syntax import PERSON
@@ -42,7 +43,7 @@ class Labels:
         """Along the axis ``process`` or ``response``, unless formulas change the labels."""
         coordinates, word = self.estimands.coordinates, prefix.replace("_", " ")
         names: list[str] = []
-        keys: dict[str, str] = {}
+        by_name: dict[str, dict[str, str]] = {}
         predictors = self._predictors
         rows = [
             (name, key, [predictors.terms[meaning]] if isinstance(meaning, str) else [])
@@ -54,7 +55,8 @@ class Labels:
         for name, key, sources in rows:
             labels = list(endings(*sources)) if sources else [""]
             names += [name + ending for ending in labels]
-            keys |= {name + ending: word + key + ending for ending in labels if sources}
+            by_name[name] = {name + ending: word + key + ending for ending in labels if sources}
+        keys = {label: key for x in natural_order(by_name) for label, key in by_name[x].items()}
         variable, axis = prefix + parameter.name, parameter.belongs_to
         is_shared_axis = axis != "person" and names == coordinates[axis]
         axes = axis if is_shared_axis else f"{variable}_name", *by

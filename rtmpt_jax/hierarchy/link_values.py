@@ -30,10 +30,10 @@ class LinkValues:
             law = self._structure.laws[placed.law]
             return law.from_ceiling(values.laws[placed.law], self._ceiling)[None]
         people = take_rows(self._people, np.array(placed.effects[0]))
-        if not placed.shared:
+        if not placed.unvaried:
             return people
-        shared = take_rows(values.mean, np.array(placed.shared))
-        return jnp.concatenate([people, product(shared, self._design.membership)])
+        unvaried = take_rows(values.mean, np.array(placed.unvaried))
+        return jnp.concatenate([people, product(unvaried, self._design.membership)])
 
     def _on_grid(self, number: int, coefficients: Float[Array, "term column"]) -> OnGrid:
         weights, placed = self._design.weights[number], self._structure.estimated[number]

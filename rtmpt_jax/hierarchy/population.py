@@ -14,7 +14,7 @@ from rtmpt_jax.hierarchy.effects import Effects
 from rtmpt_jax.hierarchy.prior import Prior
 from rtmpt_jax.hierarchy.state import State
 from rtmpt_jax.hierarchy.structure import Membership, Structure
-from rtmpt_jax.parameters.means import Means
+from rtmpt_jax.parameters.order import Means
 from rtmpt_jax.parameters.people import Numbers, People
 
 _UNUSED = 2**31  # a split that no draw's own counter comes near

@@ -14,7 +14,7 @@ from rtmpt_jax.hierarchy.effects import Coordinates, Effects
 from rtmpt_jax.hierarchy.prior import Prior
 from rtmpt_jax.hierarchy.state import State
 from rtmpt_jax.hierarchy.structure import Design, Structure
-from rtmpt_jax.parameters.means import Means
+from rtmpt_jax.parameters.order import Means
 from rtmpt_jax.parameters.people import People, PersonValues
 from rtmpt_jax.target import Dimensions, Position, Scalar
 
@@ -100,7 +100,11 @@ class Positions:
         layers, of_layers = zip(*unpacked, strict=True)
         changes = np.array(structure.typical_changes, parts.mean.dtype)[:, None]
         mean = parts.mean * changes - self._absorbed(layers, design)
-        log_prior = prior.mean.log_density(mean).sum() + sum(of_layers)
+        log_prior = sum(of_layers)
+        if prior.mean.order is not None:
+            mean, log_jacobian = prior.mean.order.imposed(mean)
+            log_prior += log_jacobian
+        log_prior += prior.mean.log_density(mean).sum()
         log_prior += structure.groups * sum(map(math.log, structure.typical_changes))
         laws: list[PersonValues] = []
         for number, law in enumerate(structure.laws):
@@ -112,7 +116,8 @@ class Positions:
 
     def pack(self, state: State, prior: Prior, design: Design, ceiling: People | None) -> Parts:
         structure = self.structure
-        mean = state.mean + self._absorbed(state.layers, design)
+        free = state.mean if prior.mean.order is None else prior.mean.order.released(state.mean)
+        mean = free + self._absorbed(state.layers, design)
         laws = zip(structure.laws, prior.laws, state.laws, strict=True)
         return Parts(
             mean / np.array(structure.typical_changes)[:, None],

@@ -50,6 +50,10 @@ class Terms:
             return [self.entry.key]
         return [self.entry.coefficient(term) for term in self.predictor.fixed.names]
 
+    def shared_place(self, column: str) -> int:
+        shared = self.predictor.shared
+        return self.coefficients[list(shared).index(column) - len(shared)]
+
     def effect_labels(self, grouping: str) -> list[str]:
         return [self.entry.effect(term) for term in self.predictor.varying[grouping].names]
 
@@ -82,7 +86,11 @@ class Predictors:
         """The parameters that follow a law of their own across people, and have no terms."""
         self.terms: dict[str, Terms] = {}
         people = self.rows.iloc[self._first_trials]
-        constant = Predictor(parse("any ~ 1"), self.groupings, people, {}, people_first=True)
+        constant = Predictor(
+            parse("any ~ 1"), self.groupings, people, {}, people_first=True, scales={}
+        )
+        self._shared: dict[tuple[str, str], list[Terms]] = {}
+        """By the parameters' noun and the column's name."""
         coefficients, effects = count(), {name: count() for name in self.levels}
         for entry in table.estimated:
             formula, law = formulas.get(entry.key), entry.parameter.person_law
@@ -91,14 +99,43 @@ class Predictors:
                 continue
             trials = applies.get(entry.key, np.ones(len(rows), bool))
             predictor = self._bound(entry, formula, trials, declared) if formula else constant
+            places = list(islice(coefficients, len(predictor.transform) - len(predictor.shared)))
+            sharers = [
+                self._shared.setdefault((entry.parameter.noun, x), []) for x in predictor.shared
+            ]
+            for name, earlier in zip(predictor.shared, sharers, strict=True):
+                places.append(earlier[0].shared_place(name) if earlier else next(coefficients))
             self.terms[entry.key] = Terms(
                 entry,
                 predictor,
                 formula is not None,
                 trials,
-                list(islice(coefficients, len(predictor.transform))),
+                places,
                 {g: list(islice(effects[g], len(v.names))) for g, v in predictor.varying.items()},
             )
+            for earlier in sharers:
+                earlier.append(self.terms[entry.key])
+        self._require_sharers()
+
+    def _require_sharers(self) -> None:
+        for (noun, name), (first, *others) in self._shared.items():
+            formula = first.predictor.formula
+            if not others:
+                raise InputError(
+                    f"In '{formula.text}' no other {noun} shares the effect of {name}. Name all "
+                    "that do, as in 'do, dn ~ shared(x)'."
+                )
+            for other in others:
+                if not first.predictor.fixed.codes_like(other.predictor.fixed, formula.shared):
+                    raise InputError(
+                        f"{first.entry.key} and {other.entry.key} cannot share the effect of "
+                        f"{name}: their trials give it other levels, ranks or scales."
+                    )
+
+    @property
+    def shared_labels(self) -> list[list[str]]:
+        """For each shared effect, the coefficients that it stands for."""
+        return [[x.entry.coefficient(name) for x in of] for (_, name), of in self._shared.items()]
 
     def _require_distinct_groupings(self) -> None:
         people = self.codes[PERSON]
@@ -119,7 +156,14 @@ class Predictors:
                 f"{entry.key} occurs. The groups are {listing(self.groups)}."
             )
         shares_block = entry.parameter.spread.block is not None
-        predictor = Predictor(formula, self.groupings, rows, declared, people_first=shares_block)
+        scales = {
+            name: first.predictor.shared[name]
+            for (noun, name), (first, *_) in self._shared.items()
+            if noun == entry.parameter.noun
+        }
+        predictor = Predictor(
+            formula, self.groupings, rows, declared, people_first=shares_block, scales=scales
+        )
         if len(self.groups) > 1:
             predictor.require_identified_in("group")
         return predictor
@@ -130,7 +174,7 @@ class Predictors:
 
     @property
     def coefficient_count(self) -> int:
-        return sum(len(terms.coefficients) for terms in self.terms.values())
+        return len({place for terms in self.terms.values() for place in terms.coefficients})
 
     @cached_property
     def membership(self) -> Float[np.ndarray, "group person"]:
@@ -195,7 +239,10 @@ class Predictors:
             columns = terms.predictor.varying[grouping] if grouping else terms.predictor
             scale = terms.entry.parameter.link.coefficient_scale if reported else 1
             blocks.append(scale * columns.transform)
-        return block_diag(*blocks)
+        if grouping:
+            return block_diag(*blocks)
+        places = [place for terms in self.terms.values() for place in terms.coefficients]
+        return block_diag(*blocks) @ np.eye(self.coefficient_count)[places]
 
 
 def suffixes(terms: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """From a parameter table and prior settings to the prior's arrays, and to its words."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.formulas.syntax import PERSON
 from rtmpt_jax.hierarchy.covariance import CovariancePrior
 from rtmpt_jax.hierarchy.effects import Layer
+from rtmpt_jax.hierarchy.inequalities import order_of
 from rtmpt_jax.hierarchy.predictors import Predictors
 from rtmpt_jax.hierarchy.structure import Structure
 from rtmpt_jax.parameters.declaration import LKJ, Parameter
@@ -55,8 +56,10 @@ class Prior(NamedTuple):
 class PriorReader:
     """Reads each parameter's declaration under the settings."""
 
-    def __init__(self, settings: PriorSettings, predictors: Predictors) -> None:
-        self._settings, self._predictors = settings, predictors
+    def __init__(
+        self, settings: PriorSettings, predictors: Predictors, inequalities: Sequence[str]
+    ) -> None:
+        self._settings, self._predictors, self._inequalities = settings, predictors, inequalities
         self._lkj = settings.number(LKJ.name) if settings.values.get(LKJ.name) else None
         self._by_key: dict[str, dict[str, float]] = {}
 
@@ -108,18 +111,29 @@ class PriorReader:
                 raise InputError(f"The prior of '{label}' needs a coefficient_sd too.")
         return named
 
+    def _densities(self) -> list[Density]:
+        """A shared effect has the prior of the first parameter that it bears on."""
+        found: dict[int, Density] = {}
+        for terms in self._predictors.terms.values():
+            parameter, value = terms.entry.parameter, self.lookup(terms.entry)
+            level = parameter.prior.density(value)
+            slope = Density.normal(0, value(parameter.effect_sd))
+            for place, is_level in zip(
+                terms.coefficients, terms.predictor.is_location, strict=True
+            ):
+                found.setdefault(place, level if is_level else slope)
+        return [found[place] for place in sorted(found)]
+
     def _mean_prior(self) -> MeanPrior:
         """A named coefficient takes the place of the first standardised one that it depends on."""
-        predictors, densities = self._predictors, []
-        for terms in predictors.terms.values():
-            parameter, value = terms.entry.parameter, self.lookup(terms.entry)
-            level, slope = (
-                parameter.prior.density(value),
-                Density.normal(0, value(parameter.effect_sd)),
-            )
-            densities += [level if x else slope for x in terms.predictor.is_location]
-        if not (named := self._named_coefficients()):
-            return MeanPrior.of(densities)
+        predictors, densities, named = (
+            self._predictors,
+            self._densities(),
+            self._named_coefficients(),
+        )
+        for labels in predictors.shared_labels:
+            if len(named.keys() & labels) > 1:
+                raise InputError(f"{listing(labels)} are one effect, so give only one a prior.")
         basis, written = np.eye(len(densities)), predictors.transform(reported=True)
         free = np.ones(len(densities), bool)
         for label, (mean, sd) in named.items():
@@ -129,7 +143,8 @@ class PriorReader:
             size = abs(weights[place])  # which leaves the determinant at 1
             basis[place], free[place] = row / size, False
             densities[place] = Density.normal(mean / size, sd / size)
-        return MeanPrior.of(densities, basis)
+        order = order_of(self._inequalities, predictors, densities, np.linalg.inv(basis))
+        return MeanPrior.of(densities, basis if named else None)._replace(order=order)
 
     def _people_prior(self, layer: Layer) -> CovariancePrior:
         rows = []
@@ -190,6 +205,8 @@ class PriorReader:
             f"The coefficient {label} was Normal({mean:.3g}, {sd:.3g}), in its reported unit."
             for label, (mean, sd) in self._named_coefficients().items()
         ]
+        if self._inequalities:
+            parts.append("The prior of the population means was cut to the stated order.")
         if not all(x.predictor.person.is_location.all() for x in predictors.terms.values()):
             parts.append(f"The scales of people's slopes were {SLOPE_SCALE} times as large.")
         if others := [name for name in predictors.levels if name != PERSON]:

@@ -168,9 +168,7 @@ def _source_sections(predictors: Predictors, derivation: Derivation) -> tuple[Se
 
 def readout_of(predictors: Predictors) -> Readout:
     with_laws = [entry.parameter for entry in predictors.laws]
-    written = [
-        k for terms in predictors.terms.values() if terms.has_formula for k in terms.coefficients
-    ]
+    written = [terms.has_formula for terms in predictors.terms.values() for _ in terms.coefficients]
     levels = [predictors.between_people.get(grouping) for grouping in predictors.levels]
     return Readout(
         sections={

@@ -44,7 +44,10 @@ def _in_basis(variable: xr.DataArray, axes: Sequence[Axis]) -> Array:
     values = variable.sel(labels).transpose("draw", *labels).to_numpy()
     for place, axis in enumerate(axes, 1):
         if axis.transform is not None:
-            values = _along(np.linalg.inv(axis.transform), values, place)
+            _, first = np.unique(axis.transform, axis=0, return_index=True)
+            distinct = np.sort(first)  # a shared effect has several labels
+            inverse = np.linalg.inv(axis.transform[distinct])
+            values = _along(inverse, values.take(distinct, place), place)
     return as_input(values)
 
 

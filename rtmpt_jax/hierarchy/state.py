@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from rtmpt_jax.hierarchy.covariance import Matrix, Members
 from rtmpt_jax.hierarchy.effects import Effects
 from rtmpt_jax.hierarchy.structure import Membership, Structure
-from rtmpt_jax.parameters.means import Means
+from rtmpt_jax.parameters.order import Means
 from rtmpt_jax.parameters.people import PersonValues
 from rtmpt_kernels.fusion import product
 from rtmpt_kernels.rows import take_rows

@@ -53,7 +53,7 @@ class Placed(NamedTuple):
     parameter: Parameter
     by_unit: bool
     has_formula: bool = False
-    shared: tuple[int, ...] = ()
+    unvaried: tuple[int, ...] = ()
     """The coefficients that are not the mean of a person effect."""
     effects: tuple[tuple[int, ...], ...] = ()
     """By layer."""
@@ -97,7 +97,7 @@ class Weights(NamedTuple):
     """How much each term of a formula bears on each place of its parameter's `Grid`."""
 
     person: Float[Array, "term row column"]
-    """For the person effects, and then the shared coefficients."""
+    """For the person effects, and then the unvaried coefficients."""
     others: tuple[LayerWeights | None, ...]
 
 
@@ -125,7 +125,8 @@ def _layer(predictors: Predictors, grouping: str) -> Layer:
 
 
 def structure_of(predictors: Predictors, grids: Mapping[str, Grid]) -> Structure:
-    estimated, changes, means = [], [], []
+    estimated, means = [], []
+    changes: list[float] = []
     coefficients: list[tuple[bool, int]] = []
     effects: list[tuple[bool, int]] = []
     for number, entry in enumerate(predictors.table.estimated):
@@ -138,13 +139,14 @@ def structure_of(predictors: Predictors, grids: Mapping[str, Grid]) -> Structure
         estimated.append(
             placed._replace(
                 has_formula=terms.has_formula,
-                shared=tuple(terms.coefficients[carried:]),
+                unvaried=tuple(terms.coefficients[carried:]),
                 effects=tuple(map(tuple, terms.effects.values())),
             )
         )
-        changes += [entry.parameter.typical_change] * len(terms.coefficients)
+        is_new = np.array(terms.coefficients) >= len(changes)
+        changes += [entry.parameter.typical_change] * is_new.sum()
         means += terms.coefficients[:carried] or [PAD] * len(terms.effects[PERSON])
-        coefficients += [(bool(x), number) for x in terms.predictor.is_location]
+        coefficients += [(bool(x), number) for x in terms.predictor.is_location[is_new]]
         effects += [(bool(x), number) for x in terms.predictor.person.is_location]
     located, owners = zip(*coefficients, *effects, strict=True)
     return Structure(

@@ -1,7 +1,6 @@
 """Between a `Truth` and the hierarchy's coefficients and covariances."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,23 +10,16 @@ from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.estimands import Estimands, draws_of
 from rtmpt_jax.formulas.groupings import ITEM
 from rtmpt_jax.formulas.syntax import PERSON
+from rtmpt_jax.hierarchy.equations import equations_of
 from rtmpt_jax.hierarchy.population import Population
 from rtmpt_jax.hierarchy.predictors import Predictors, Terms
 from rtmpt_jax.hierarchy.prior import PriorReader
-from rtmpt_jax.hierarchy.readout import cells_of
 from rtmpt_jax.parameters.links import Linear
 from rtmpt_jax.parameters.table import INTERCEPT, Entry
 from rtmpt_jax.parameters.truth import Truth
 from rtmpt_kernels.arrays import as_input
 
 _MOST_SD = 5.0  # of a log or a probit
-
-
-class Equation(NamedTuple):
-    """A value that a truth can give, as a weighted sum of one parameter's coefficients."""
-
-    weights: Float[np.ndarray, " basis"]
-    is_coefficient: bool
 
 
 def _link(entry: Entry, key: str, value: float) -> float:
@@ -37,27 +29,13 @@ def _link(entry: Entry, key: str, value: float) -> float:
     return link
 
 
-def _equations(terms: Terms) -> dict[str, Equation]:
-    """For each of a formula's cells and coefficients, by key."""
-    if not terms.has_formula:
-        return {}
-    entry, predictor = terms.entry, terms.predictor
-    written = entry.parameter.link.coefficient_scale * predictor.transform
-    found = {k: Equation(w, True) for k, w in zip(terms.coefficient_labels, written, strict=True)}
-    if predictor.formula.variables and not entry.parameter.is_outcome:
-        cells = cells_of(terms).population
-        pairs = zip(cells.index, predictor.basis_at(cells), strict=True)
-        found |= {entry.key + cell: Equation(weights, False) for cell, weights in pairs}
-    return found
-
-
 def _coefficients(
     terms: Terms, given: Mapping[str, float], fallback: float | None
 ) -> Float[np.ndarray, " basis"] | None:
     """Each cell or coefficient that is given is an equation. A plain value sets the average, and
     any slope that is not given beside it is 0."""
     entry, predictor = terms.entry, terms.predictor
-    equations = {key: equation for key, equation in _equations(terms).items() if key in given}
+    equations = {key: equation for key, equation in equations_of(terms).items() if key in given}
     rows = [equation.weights for equation in equations.values()]
     values = [
         given[key] if equation.is_coefficient else _link(entry, key, given[key])
@@ -86,7 +64,7 @@ def _coefficients(
 def _given(truth: Truth, group: str, predictors: Predictors) -> dict[str, float]:
     """One group's means, under the keys of the estimated parameters."""
     known = [entry.key for entry, law in predictors.laws.items() if law.has_true_mean]
-    known += [k for key, terms in predictors.terms.items() for k in (key, *_equations(terms))]
+    known += [k for key, terms in predictors.terms.items() for k in (key, *equations_of(terms))]
     given: dict[str, float] = {}
     for key, value in truth.of_group(group).items():
         meant = predictors.table.canonical(key)
@@ -94,17 +72,22 @@ def _given(truth: Truth, group: str, predictors: Predictors) -> dict[str, float]
             raise InputError(f"The truth has no parameter '{key}'; it has {listing(known, 40)}.")
         if given.setdefault(meant, value) != value:
             raise InputError(f"The true values of {meant} contradict each other.")
+    for labels in predictors.shared_labels:
+        if stated := [given[label] for label in labels if label in given]:
+            given = dict.fromkeys(labels, stated[0]) | given
     return given
 
 
 def _means(truth: Truth, given: Mapping[str, float], predictors: Predictors) -> np.ndarray:
-    solutions, lacking = [], []
+    means, lacking = np.full(predictors.coefficient_count, np.nan), []
     for key, terms in predictors.terms.items():
         law = terms.entry.parameter.person_law
         usual = law.usual_mean(truth) if law else None
         solution = _coefficients(terms, given, given.get("*") if usual is None else usual)
         if solution is not None:
-            solutions.append(solution)
+            if (np.abs(means[terms.coefficients] - solution) > 1e-6).any():
+                raise InputError(f"The true values of {key} contradict the effect that it shares.")
+            means[terms.coefficients] = solution
         elif terms.entry.parameter.is_outcome:
             lacking += [label for label in terms.coefficient_labels if label not in given]
         else:
@@ -115,7 +98,7 @@ def _means(truth: Truth, given: Mapping[str, float], predictors: Predictors) -> 
         ]
     if lacking:
         raise InputError(f"The truth lacks a value for {listing(lacking, 30)}.")
-    return np.concatenate(solutions)
+    return means
 
 
 def _level_keys(predictors: Predictors, grouping: str) -> list[str]:

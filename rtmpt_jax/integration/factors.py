@@ -132,6 +132,10 @@ class Factors:
             + log_jacobian
             + structure.groups * np.log(structure.typical_changes).sum()
         )
+        if (order := data.prior.mean.order) is not None:
+            mean = self.posterior.state(self.position(point), data).mean
+            _, of_order = order.imposed(order.released(mean))
+            total += of_order
         for layer, prior, x in layers:
             total += layer.covariance.log_prior_without_lengths(prior, layer.sd(x.sd), x.entries)
             total += layer.log_jacobian(x.sd)

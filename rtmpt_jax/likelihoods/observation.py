@@ -1,4 +1,4 @@
-"""Any likelihood with contaminants and a deadline: the law of the trials as they are recorded."""
+"""Any likelihood with contaminants, a deadline and untimed responses: the trials as recorded."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from rtmpt_jax.hierarchy.link_values import LinkValues, OnGrid
 from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS, mixed
-from rtmpt_jax.likelihoods.protocol import Data, Likelihood, Observed
+from rtmpt_jax.likelihoods.protocol import Categorical, Data, Likelihood, Observed
 from rtmpt_jax.target import Pointwise, Responses, Scalar
 
 _DEADLINE_TRIES = 1000
@@ -41,25 +41,40 @@ class Observation:
     logit_size: int
     """That of the grid of the contaminants' logit. It is 0 in a model without them."""
     timeouts: str | None
-    """With a deadline, "recorded" or "unrecorded"."""
+    """With a deadline, "recorded", "unrecorded", or "untimed" if they look like no response."""
 
     @property
     def contaminants(self) -> bool:
         return self.logit_size > 0
 
+    @property
+    def _categorical(self) -> Categorical:
+        assert isinstance(self.likelihood, Categorical)
+        return self.likelihood
+
+    @staticmethod
+    def _cells(responses: Responses, data: Data) -> tuple[Array, Array]:
+        """Each trial's member and occasion."""
+        return responses.category - data.schedule.first_category, data.schedule.occasion
+
     def observe(self, data: Data, responses: Responses) -> Observed:
         schedule, late = data.schedule, responses.rt == jnp.inf
+        timed, occasions = responses.rt < jnp.inf, len(schedule.occasions.trials)
         timeouts = as_contaminant = answered = jnp.zeros(0)
+        untimed = None
+        if schedule.untimed is not None:
+            untimed = jnp.zeros((self._categorical.members, occasions))
+            untimed = untimed.at[self._cells(responses, data)].add(jnp.isnan(responses.rt))
         if self.timeouts:
-            occasions = len(schedule.occasions.trials)
             timeouts = jax.ops.segment_sum(late.astype(float), schedule.occasion, occasions)
         if self.contaminants:
-            of_time = schedule.contaminant.log_density(jnp.where(late, 1, responses.rt))
+            of_time = schedule.contaminant.log_density(jnp.where(timed, responses.rt, 1))
             as_contaminant = of_time - jnp.log(schedule.choices.astype(float))
             place = schedule.occasions.logit_place[schedule.occasion]
-            answered = jax.ops.segment_sum(jnp.where(late, 0.0, 1.0), place, self.logit_size)
-        packed, ceiling = self.likelihood.pack(data, responses)
-        return Observed(responses, packed, ceiling, timeouts, as_contaminant, answered)
+            answered = jax.ops.segment_sum(timed.astype(float), place, self.logit_size)
+        times = responses._replace(rt=jnp.where(timed, responses.rt, jnp.inf))
+        packed, ceiling = self.likelihood.pack(data, times)
+        return Observed(responses, packed, ceiling, timeouts, as_contaminant, answered, untimed)
 
     def inputs(self, links: LinkValues, data: Data) -> Inputs:
         logit = links.stacked(CONTAMINANTS) if self.contaminants else None
@@ -78,6 +93,26 @@ class Observation:
         least = 1e-12 if late.log_probability.dtype == jnp.float64 else 1e-6
         return jnp.log(-jnp.expm1(jnp.minimum(late.log_probability, -least)))
 
+    def untimed(self, inputs: Inputs, data: Data, exact: bool = True) -> Pointwise:
+        """By member and occasion, of a response that is known only to have come in time."""
+        tree, schedule = self._categorical, data.schedule
+        own = tree.chances(inputs.task, data)
+        floor = jnp.finfo(own.dtype).eps * own + jnp.finfo(own.dtype).tiny ** 0.5
+        choices = jax.ops.segment_max(schedule.choices, schedule.occasion, own.shape[1])
+        other = 1 / choices.astype(own.dtype)
+        if self.timeouts:
+            late = tree.late_chances(inputs.task, data, exact)
+            other_late = jnp.exp(schedule.contaminant.log_survival(schedule.occasions.deadline))
+            own, other = own - late, other * (1 - other_late)
+        if self.timeouts == "untimed":
+            withheld = tree.is_untimed(data)
+            own, other = own + withheld * late.sum(0), other + withheld * other_late
+        log_own = jnp.log(jnp.maximum(own, floor))
+        if inputs.logit is None:
+            return Pointwise(log_own, jnp.zeros_like(log_own))
+        log_other = jnp.broadcast_to(jnp.log(other), own.shape)
+        return Pointwise(*mixed(log_own, log_other, logit_at_occasions(inputs.logit, data)))
+
     def pointwise(self, inputs: Inputs, data: Data) -> Pointwise:
         occasion, seen = data.schedule.occasion, data.seen
         values = self.likelihood.log_density(*inputs, data)
@@ -85,6 +120,11 @@ class Observation:
         if inputs.logit is not None:
             logit = logit_at_occasions(inputs.logit, data)[occasion]
             values, share = mixed(values, seen.as_contaminant, logit)
+        if seen.untimed is not None:
+            cells, lacking = self._cells(seen.responses, data), jnp.isnan(seen.responses.rt)
+            untimed = self.untimed(inputs, data)
+            values = jnp.where(lacking, untimed.log_likelihood[cells], values)
+            share = jnp.where(lacking, untimed.contaminant[cells], share)
         if self.timeouts == "recorded":
             late, timed_out = self.late(inputs, data), seen.responses.rt == jnp.inf
             values = jnp.where(timed_out, late.log_probability[occasion], values)
@@ -99,6 +139,8 @@ class Observation:
         value = self.likelihood.steering(inputs.task, inputs.logit, data)
         if inputs.logit is not None:
             value -= data.seen.answered @ jax.nn.softplus(inputs.logit).ravel()
+        if data.seen.untimed is not None:
+            value += (data.seen.untimed * self.untimed(inputs, data, False).log_likelihood).sum()
         if self.timeouts == "recorded":
             value += timeouts @ self.late(inputs, data, exact=False).log_probability
         if self.timeouts == "unrecorded":
@@ -119,6 +161,18 @@ class Observation:
         )
 
     def replicate(self, key: PRNGKeyArray, inputs: Inputs, data: Data) -> Responses:
+        (category, rt), schedule = self._until_deadline(key, inputs, data), data.schedule
+        if schedule.untimed is None:
+            return Responses(category, rt)
+        late = rt == jnp.inf
+        if self.timeouts == "untimed":
+            member = self._categorical.is_untimed(data).argmax(0)[schedule.occasion]
+            category = jnp.where(late, schedule.first_category + member, category)
+            late = jnp.zeros_like(late)
+        lacking = (schedule.untimed.category[category] | schedule.untimed.trial) & ~late
+        return Responses(category, jnp.where(lacking, jnp.nan, rt))
+
+    def _until_deadline(self, key: PRNGKeyArray, inputs: Inputs, data: Data) -> Responses:
         """An unrecorded time-out is replaced by a new trial."""
         deadline = data.schedule.occasions.deadline[data.schedule.occasion]
         if self.timeouts != "unrecorded":

@@ -1,10 +1,10 @@
 """What a kind of likelihood provides, and the arrays that all kinds share."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from rtmpt_jax.hierarchy.link_values import LinkValues, OnGrid
 from rtmpt_jax.hierarchy.population import Streams
@@ -34,6 +34,14 @@ class Occasions(NamedTuple):
     """In the flattened grid of the contaminants' logit."""
 
 
+class Untimed(NamedTuple):
+    """Which responses are recorded without a time."""
+
+    category: Bool[Array, " category"]
+    trial: Bool[Array, " trial"]
+    """Whatever its category."""
+
+
 class Schedule(NamedTuple):
     """What is known of each trial before its response."""
 
@@ -44,6 +52,7 @@ class Schedule(NamedTuple):
     choices: Int[Array, " trial"]
     """How many categories it could end in."""
     contaminant: Contaminant
+    untimed: Untimed | None = None
 
 
 class Observed(NamedTuple, Generic[Packed]):
@@ -55,7 +64,9 @@ class Observed(NamedTuple, Generic[Packed]):
     as_contaminant: Trials
     """The log density that each trial would have as one."""
     answered: Float[Array, " place"]
-    """How many responses there are at each place of the contaminants' logit."""
+    """How many timed responses there are at each place of the contaminants' logit."""
+    untimed: Float[Array, "member occasion"] | None
+    """How many responses without a time there are in each category of an occasion's tree."""
 
 
 class Data(NamedTuple, Generic[Layout, Packed]):
@@ -123,6 +134,23 @@ class Likelihood(Protocol[Layout, Packed, Inputs]):
         self, reported: dict[str, Array], values: Values, data: Data[Layout, Packed]
     ) -> dict[str, Array]:
         """The hierarchy's report, with anything that only this kind of model has."""
+
+
+@runtime_checkable
+class Categorical(Protocol):
+    """A likelihood whose responses have categories. Members are those of an occasion's tree."""
+
+    @property
+    def members(self) -> int: ...
+
+    def chances(self, inputs: PyTree, data: Data) -> Float[Array, "member occasion"]: ...
+
+    def late_chances(
+        self, inputs: PyTree, data: Data, exact: bool
+    ) -> Float[Array, "member occasion"]:
+        """Of ending in each category after the deadline."""
+
+    def is_untimed(self, data: Data) -> Bool[Array, "member occasion"]: ...
 
 
 class Arrangement(NamedTuple):

@@ -10,10 +10,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from jaxtyping import Bool, Float, Int, PyTree
+from jaxtyping import Bool, Int, PyTree
 
 from rtmpt_jax.data.columns import MS
-from rtmpt_jax.data.reading import Wanted
+from rtmpt_jax.data.raw import RawData
+from rtmpt_jax.data.reader import Wanted
 from rtmpt_jax.data.strays import screened
 from rtmpt_jax.data.trials import Trials
 from rtmpt_jax.devices.calls import Device, once
@@ -23,6 +24,7 @@ from rtmpt_jax.formulas.groupings import ITEM, groupings_of, item_column
 from rtmpt_jax.formulas.syntax import PERSON, Formula, parse
 from rtmpt_jax.hierarchy.labels import Labels
 from rtmpt_jax.hierarchy.population import Population
+from rtmpt_jax.hierarchy.prediction import Predictand, predictands_of
 from rtmpt_jax.hierarchy.predictors import Predictors
 from rtmpt_jax.hierarchy.prior import PriorReader
 from rtmpt_jax.hierarchy.readout import readout_of
@@ -31,7 +33,7 @@ from rtmpt_jax.hierarchy.structure import design_of, structure_of
 from rtmpt_jax.hierarchy.true_values import central_truth, population_of
 from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS, LOG_SD, MEDIAN, Contaminant
 from rtmpt_jax.likelihoods.observation import Observation
-from rtmpt_jax.likelihoods.protocol import Arrangement, Data, Occasions, Schedule
+from rtmpt_jax.likelihoods.protocol import Arrangement, Data, Occasions, Schedule, Untimed
 from rtmpt_jax.models.posterior import Posterior
 from rtmpt_jax.parameters.settings import PriorSettings
 from rtmpt_jax.parameters.table import ParameterTable
@@ -44,11 +46,6 @@ MOST_SHARED = 400
 ONE_PERSON = "There is only one person"
 Description = dict[str, Any]
 """JSON values."""
-
-
-class Prediction(NamedTuple):
-    labels: dict[str, str]
-    draws: Float[np.ndarray, "chain draw row"]
 
 
 def parsed(formulas: str | Sequence[str], columns: Mapping[str, str] | None) -> tuple[Formula, ...]:
@@ -83,20 +80,21 @@ def prepared(
     priors: PriorSettings,
     formulas: tuple[Formula, ...],
     contaminants: bool | None,
-    options: Mapping[str, Any],
+    raw: RawData,
     *,
+    planned: bool,
     has_edge: bool = False,
 ) -> Prepared:
     """Settle what the trials decide: contaminants, and the prior for a lone person."""
     for formula in formulas:
         require_few_columns(formula, trials.table)
-    planned, timed = options.get("planned", False), "rt" in trials.table
+    timed = "rt" in trials.table
     if contaminants is None and any(formula.target == CONTAMINANTS.key for formula in formulas):
         contaminants = True
     trials, contaminants = screened(
         trials, bool(contaminants) if planned or not timed else contaminants, has_edge
     )
-    timeouts = None if options.get("deadline") is None else options.get("timeouts") or "recorded"
+    timeouts = None if raw.deadline is None else raw.timeouts or "recorded"
     if not planned:
         priors.require_seconds(trials.table["rt"].median() if timed else math.inf)
     if not planned and trials.table[PERSON].nunique() == 1:
@@ -119,7 +117,7 @@ class BoundModel(ABC):
     formulas: tuple[Formula, ...]
     contaminants: bool
     timeouts: str | None
-    """With a deadline, "recorded" or "unrecorded"."""
+    """With a deadline, "recorded", "unrecorded" or "untimed"."""
     planned: bool
     """Whether the responses are yet to be simulated, so that shapes must hold for any."""
 
@@ -151,6 +149,14 @@ class BoundModel(ABC):
         """In the input's order."""
         return np.zeros(len(self.trials.table), int)
 
+    @property
+    def inequalities(self) -> list[str]:
+        return []
+
+    @property
+    def untimed(self) -> Untimed | None:
+        return None
+
     @abstractmethod
     def _arrange(self) -> Arrangement: ...
 
@@ -161,9 +167,10 @@ class BoundModel(ABC):
     @abstractmethod
     def sampler(self, name: str) -> Sampler: ...
 
-    @abstractmethod
-    def predicted(self, draws: xr.Dataset, table: pd.DataFrame) -> list[Prediction]:
-        """From the named parameters, at each row's covariates, for its ``person`` if it has one."""
+    @cached_property
+    def predictands(self) -> dict[str, Predictand]:
+        """By key."""
+        return predictands_of(self.predictors)
 
     def remarks(self) -> list[str]:
         """What users should know about this model for these trials, before it is fitted."""
@@ -179,7 +186,11 @@ class BoundModel(ABC):
         return ""
 
     @abstractmethod
-    def _model_words(self) -> str: ...
+    def _family_words(self) -> str: ...
+
+    @abstractmethod
+    def summary_words(self) -> str:
+        """How to read the population's estimates."""
 
     @abstractmethod
     def describe(self) -> Description:
@@ -219,7 +230,7 @@ class BoundModel(ABC):
 
     @cached_property
     def _prior(self) -> PriorReader:
-        return PriorReader(self.priors, self.predictors)
+        return PriorReader(self.priors, self.predictors, self.inequalities)
 
     @cached_property
     def target(self) -> Posterior:
@@ -245,6 +256,7 @@ class BoundModel(ABC):
             first_category=as_input(arrangement.first_category),
             choices=as_input(arrangement.choices),
             contaminant=Contaminant._make(map(as_input, contaminant)),
+            untimed=self.untimed,
         )
 
     @cached_property
@@ -276,6 +288,11 @@ class BoundModel(ABC):
         return sizes.dense + sizes.diagonal <= MOST_SHARED
 
     @property
+    def variables(self) -> Sequence[str]:
+        """The covariates of its formulas."""
+        return wanted_by(self.formulas).covariates
+
+    @property
     def person_column(self) -> str:
         """What the formulas call it."""
         return self.formulas[0].person_column if self.formulas else PERSON
@@ -298,18 +315,30 @@ class BoundModel(ABC):
         """The posterior's central values."""
         return central_truth(self.predictors, self.estimands, self._prior, posterior)
 
-    def methods(self) -> str:
-        """The model and its priors, in words for a paper."""
-        sentences = [self._model_words()]
+    def deadline_words(self) -> list[str]:
+        if not self.timeouts:
+            return []
+        first, last = MS * self.trials.table["deadline"].agg(["min", "max"])
+        if first == last:
+            return [f"Responses had a deadline of {first:g} ms."]
+        return [f"Each trial had a deadline of its own, from {first:g} to {last:g} ms."]
+
+    def model_words(self) -> str:
+        """For the methods of a paper, as are the `prior_words`."""
+        sentences = [self._family_words()]
         if self.formulas:
             sentences.append(f"The formulas were {'; '.join(f.text for f in self.formulas)}.")
-        sentences.append(self._prior.words())
         if self.contaminants:
             median, log_sd = map(self._prior.shared, (MEDIAN, LOG_SD))
             sentences.append(
                 f"Contaminant times were log-normal (median {median:g} s, log SD {log_sd:g})."
             )
+        elif "rt" in self.explained:
+            sentences.append("The model had no contaminants.")
         return " ".join(sentences)
+
+    def prior_words(self) -> str:
+        return self._prior.words()
 
 
 def observe(target: Target, design: PyTree, responses: Responses) -> PyTree:

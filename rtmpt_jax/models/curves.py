@@ -12,7 +12,7 @@ import xarray as xr
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.devices.programs import precision
 from rtmpt_jax.formulas.syntax import PERSON
-from rtmpt_jax.hierarchy.prediction import Draws, levels_of_people, link_at, variance_at
+from rtmpt_jax.hierarchy.prediction import Draws, Who, known, link_at, variance_at
 from rtmpt_jax.hierarchy.predictors import Predictors
 from rtmpt_jax.likelihoods.regression.likelihood import RegressionLikelihood
 from rtmpt_jax.parameters.links import normal_rule
@@ -39,26 +39,25 @@ def _mean_excess(
 
 
 def mean_rt(
-    likelihood: RegressionLikelihood, predictors: Predictors, draws: xr.Dataset, table: pd.DataFrame
+    likelihood: RegressionLikelihood, predictors: Predictors, who: Who, table: pd.DataFrame
 ) -> Draws:
-    """Over items, for the people that the table names, or else for one with average parameters."""
-    levels = levels_of_people(predictors, table)
+    """Over items."""
 
     def link(name: str) -> Draws:
         if name not in predictors.terms:
-            by_person = draws[name].to_numpy()
-            return by_person[..., levels[PERSON]] if levels else by_person.mean(-1, keepdims=True)
+            by_person = who.draws[name].to_numpy()
+            if who.levels:
+                return by_person[..., who.levels[PERSON]]
+            return by_person.mean(-1, keepdims=True)
         terms = predictors.terms[name]
-        if levels or terms.has_formula:
-            return link_at(predictors, terms, draws, table, levels)
+        if who.levels or terms.has_formula:
+            return link_at(predictors, terms, who, table)
         everyone = pd.DataFrame({PERSON: predictors.levels[PERSON]})
-        by_person = link_at(
-            predictors, terms, draws, everyone, levels_of_people(predictors, everyone)
-        )
+        by_person = link_at(predictors, terms, known(predictors, who.draws, everyone), everyone)
         return np.log(np.exp(by_person).mean(-1, keepdims=True))
 
     def variance(name: str) -> Draws:
-        return variance_at(predictors, predictors.terms[name], draws, table)
+        return variance_at(predictors, predictors.terms[name], who, table)
 
     def nodes(name: str) -> list[tuple[Draws, float]]:
         """A Gauss-Hermite rule for a shape that differs between items."""
@@ -76,7 +75,7 @@ def mean_rt(
     return mean
 
 
-def _interval(draws: np.ndarray, form: str, unit: str = "") -> str:
+def with_interval(draws: np.ndarray, form: str, unit: str = "") -> str:
     low, high = arviz_stats.hdi(np.ravel(draws), prob=0.95)
     return f"{np.median(draws):{form}}{unit} [{low:{form}}, {high:{form}}]"
 
@@ -87,6 +86,10 @@ def _power_of(term: str) -> str | None:
     return found[1] if found else None
 
 
+def _is_of_factors(term: str) -> bool:
+    return all(part.endswith("]") for part in re.split(r":(?![^\[]*\])", term))
+
+
 def _change(what: str, term: str, slope: np.ndarray, in_ms: bool = False) -> str:
     """Unless it is in ms, the slope is that of a log."""
     base, sign = _power_of(term), np.sign(np.median(slope))
@@ -95,10 +98,10 @@ def _change(what: str, term: str, slope: np.ndarray, in_ms: bool = False) -> str
         step = f"for {term}"
     change = slope * np.log(2) if base else slope
     if in_ms:
-        amount = _interval(sign * change, ".3g", " ms")
+        amount = with_interval(sign * change, ".3g", " ms")
     else:
         with np.errstate(over="ignore"):
-            amount = _interval(100 * sign * np.expm1(change), ".1f" if base else ".3g", "%")
+            amount = with_interval(100 * sign * np.expm1(change), ".1f" if base else ".3g", "%")
     return f"the {what} {'falls' if sign < 0 else 'rises'} {amount} {step}"
 
 
@@ -113,7 +116,7 @@ def _curve(
             factors += f" {f'({base})' if ' ' in base else base}^{np.median(exponent):.3g}"
         else:
             factors += f" exp({np.median(exponent):.3g} {term})"
-        exponents.append(f"exponent of {term} {_interval(exponent, '.3g')}")
+        exponents.append(f"exponent of {term} {with_interval(exponent, '.3g')}")
     intercept = posterior["coefficient"].sel(term=INTERCEPT).to_numpy()
     within = [name for name in predictors.levels if name not in predictors.between_people]
     variance = sum(
@@ -125,22 +128,34 @@ def _curve(
         posterior[SHIFT.name].to_numpy(),
     )
     form = ".0f" if 10 < np.median(scale) < 1e6 else ".3g"
-    parts = [f"shift {_interval(shift, '.0f')}", f"scale {_interval(scale, form)}", *exponents]
+    parts = [
+        f"shift {with_interval(shift, '.0f')}",
+        f"scale {with_interval(scale, form)}",
+        *exponents,
+    ]
     return f"mean RT = {np.median(shift):.0f} + {np.median(scale):{form}}{factors} ms", ", ".join(
         parts
     )
 
 
 def statements(
-    likelihood: RegressionLikelihood, predictors: Predictors, posterior: xr.Dataset
+    likelihood: RegressionLikelihood,
+    predictors: Predictors,
+    posterior: xr.Dataset,
+    is_factorial: bool,
 ) -> list[str]:
-    """What each term does for a participant with average parameters, and any simple curve."""
+    """What each term does for a participant with average parameters, and any simple curve.
+
+    The factors of a factorial design are left to their marginal means.
+    """
     changes = []
     for parameter in likelihood.distribution.parameters:
         terms = predictors.terms.get(parameter.name)
         if not (terms and terms.has_formula and INTERCEPT in terms.predictor.fixed.names):
             continue
         for term in (name for name in terms.predictor.fixed.names if name != INTERCEPT):
+            if is_factorial and parameter == RATE and _is_of_factors(term):
+                continue
             if parameter == RATE:
                 changes.append(
                     _change("scale", term, posterior["exponent"].sel(slope=term).to_numpy())
@@ -151,7 +166,8 @@ def statements(
     rate = predictors.terms[RATE.name].predictor
     within = [v.names for name, v in rate.varying.items() if name not in predictors.between_people]
     is_simple = (
-        likelihood.with_formula.isdisjoint(
+        not is_factorial
+        and likelihood.with_formula.isdisjoint(
             p.name for p in likelihood.distribution.parameters if p != RATE
         )
         and INTERCEPT in rate.fixed.names

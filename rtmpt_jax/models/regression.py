@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
-import pandas as pd
 import xarray as xr
 
+from rtmpt_jax.data.raw import RawData
 from rtmpt_jax.data.reading import read_times
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.data.trials import Trials
@@ -15,13 +15,14 @@ from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.formulas.predictor import Predictor
 from rtmpt_jax.formulas.syntax import PERSON, Formula, parse
 from rtmpt_jax.hierarchy.labels import Labels
+from rtmpt_jax.hierarchy.prediction import Predictand
 from rtmpt_jax.hierarchy.prior import settings_of
 from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS, LOG_SD, MEDIAN
 from rtmpt_jax.likelihoods.protocol import Arrangement
 from rtmpt_jax.likelihoods.regression.arrangement import arrange
 from rtmpt_jax.likelihoods.regression.likelihood import RegressionLikelihood
-from rtmpt_jax.models import curves, weibull_remarks
-from rtmpt_jax.models.bound import BoundModel, Description, Prediction, parsed, prepared, wanted_by
+from rtmpt_jax.models import curves, factorial_remarks, weibull_remarks
+from rtmpt_jax.models.bound import BoundModel, Description, parsed, prepared, wanted_by
 from rtmpt_jax.parameters.settings import PriorChoice, PriorSettings, Setting, documented
 from rtmpt_jax.parameters.table import INTERCEPT, Entry, ParameterTable
 from rtmpt_jax.samplers import hmc
@@ -30,6 +31,7 @@ from rtmpt_jax.times import DISTRIBUTIONS
 from rtmpt_jax.times.regression.shifted import EXTRA_DF, RATE, SHIFT, Shifted
 
 DEFAULT_DISTRIBUTION = "weibull"
+MEAN_RT = "rt"
 _CONTAMINANTS = replace(CONTAMINANTS, spread=replace(CONTAMINANTS.spread, extra_df=EXTRA_DF))
 
 
@@ -99,16 +101,17 @@ class BoundRegression(BoundModel):
         distribution: str = DEFAULT_DISTRIBUTION,
         contaminants: bool | None = None,
         priors: PriorChoice = None,
+        planned: bool = False,
         **options: Any,
     ) -> Self:
-        """The arguments are those of `regress`, and ``options`` those of `reading.Options`."""
-        read = rate_first(parsed(formulas, options.get("columns")), distribution)
-        options["columns"] = {"rt": read[0].target} | dict(options.get("columns") or {})
-        trials = read_times(source, wanted_by(read), **options)
+        """The arguments are those of `regress`, and ``options`` those of `RawData`."""
+        raw = RawData.of(source, **options)
+        read = rate_first(parsed(formulas, raw.headings), distribution)
+        raw = replace(raw, columns={"rt": read[0].target} | raw.headings)
+        trials = read_times(raw, wanted_by(read), planned=planned)
         chosen = PriorSettings.of(settings_for(distribution), priors)
-        return cls(
-            *prepared(trials, chosen, read, contaminants, options, has_edge=True), distribution
-        )
+        settled = prepared(trials, chosen, read, contaminants, raw, planned=planned, has_edge=True)
+        return cls(*settled, distribution)
 
     @cached_property
     def table(self) -> ParameterTable:
@@ -190,13 +193,18 @@ class BoundRegression(BoundModel):
             raise InputError("A regression is fitted with the sampler hmc.")
         return hmc.advance
 
-    def predicted(self, draws: xr.Dataset, table: pd.DataFrame) -> list[Prediction]:
-        mean = curves.mean_rt(self.likelihood, self.predictors, draws, table)
-        return [Prediction({"quantity": "mean_rt"}, mean)]
+    @cached_property
+    def predictands(self) -> dict[str, Predictand]:
+        """The mean time, and any other parameter that has a formula."""
+        sources = [x for key, x in self.predictors.terms.items() if key != CONTAMINANTS.key]
+        mean = partial(curves.mean_rt, self.likelihood, self.predictors)
+        others = {key: x for key, x in super().predictands.items() if x.variables}
+        return {MEAN_RT: Predictand({"quantity": "mean_rt"}, "ms", sources, mean)} | others
 
     def findings(self, posterior: xr.Dataset, draws: xr.Dataset) -> list[str]:
         predictors = self.predictors
-        found = curves.statements(self.likelihood, predictors, posterior)
+        found = factorial_remarks.statements(predictors, self.predictands[MEAN_RT], draws)
+        found += curves.statements(self.likelihood, predictors, posterior, is_factorial=bool(found))
         _, *others = self.likelihood.distribution.parameters
         averaged = sorted((p.name for p in others if not predictors.has_formula(p)), reverse=True)
         if averaged and predictors.people > 1:
@@ -211,11 +219,18 @@ class BoundRegression(BoundModel):
             found += weibull_remarks.low_shapes(posterior)
         return found
 
-    def _model_words(self) -> str:
+    def _family_words(self) -> str:
         return (
             f"We fitted a hierarchical shifted-{self.likelihood.distribution.title} regression, "
             "after Rouder et al. (2008), with a shift and a shape for each person. The formula for "
             "the times is on their log rate."
+        )
+
+    def summary_words(self) -> str:
+        return (
+            "The mean shift and shape are these people's, not the population's. Coefficients are "
+            "on the log rate, so a positive one means faster. An exponent is the effect on the log "
+            "scale."
         )
 
     def describe(self) -> Description:

@@ -5,34 +5,30 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import jax
 import numpy as np
 import pandas as pd
-import xarray as xr
 from jaxtyping import Bool, Int
 
 from rtmpt_jax.data.categories import category_codes
 from rtmpt_jax.data.columns import numbers
+from rtmpt_jax.data.raw import RawData
 from rtmpt_jax.data.reading import read_trials
 from rtmpt_jax.data.tables import Source
 from rtmpt_jax.data.trials import Trials
-from rtmpt_jax.devices.programs import precision
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.formulas.syntax import PERSON, Formula, parse
 from rtmpt_jax.hierarchy.labels import Labels
-from rtmpt_jax.hierarchy.prediction import levels_of_people, link_at
 from rtmpt_jax.hierarchy.prior import settings_of
-from rtmpt_jax.hierarchy.readout import estimated_sources
 from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS, LOG_SD, MEDIAN
-from rtmpt_jax.likelihoods.protocol import Arrangement
+from rtmpt_jax.likelihoods.protocol import Arrangement, Untimed
 from rtmpt_jax.likelihoods.tree.arrangement import arrange
 from rtmpt_jax.likelihoods.tree.likelihood import TreeLikelihood
 from rtmpt_jax.models import gibbs, tree_remarks
-from rtmpt_jax.models.bound import BoundModel, Description, Prediction, parsed, prepared, wanted_by
+from rtmpt_jax.models.bound import BoundModel, Description, parsed, prepared, wanted_by
 from rtmpt_jax.models.jumping import JumpingPosterior
-from rtmpt_jax.parameters.declaration import LKJ, Derivation
+from rtmpt_jax.parameters.declaration import LKJ
 from rtmpt_jax.parameters.settings import PriorChoice, PriorSettings, Setting, by_name, documented
-from rtmpt_jax.parameters.table import Derived, Entry, ParameterTable
+from rtmpt_jax.parameters.table import Entry, ParameterTable
 from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import Sampler
 from rtmpt_jax.target import Responses
@@ -41,6 +37,7 @@ from rtmpt_jax.times.motor import MOTOR_SD, MOTOR_TIMES
 from rtmpt_jax.times.process import exponential
 from rtmpt_jax.times.process.exponential import PROBABILITY
 from rtmpt_jax.trees.model import Model
+from rtmpt_kernels.arrays import as_input
 
 FAMILY = "rtmpt"
 _OF_THE_TREES = "text", "restrictions", "response_map"
@@ -82,8 +79,7 @@ def _by_key(model: Model, formulas: Sequence[Formula]) -> dict[str, Formula]:
     """``motor`` stands for every motor time."""
     known = [*(entry.key for entry in model.table.estimated), CONTAMINANTS.key]
     found: dict[str, Formula] = {}
-    for formula in formulas:
-        target = formula.target
+    for formula, target in ((x, target) for x in formulas for target in x.targets):
         written = target if target.startswith("motor[") else "".join(target.split())
         keys = list(dict.fromkeys(map(model.table.canonical, model.kind.spelled_out(written))))
         keys = [key for key in keys if key in known] or keys
@@ -152,19 +148,21 @@ class BoundTree(BoundModel):
         process_times: str = Model.process_times,
         motor_times: str | None = None,
         priors: PriorChoice = None,
+        planned: bool = False,
         **options: Any,
     ) -> Self:
-        """The arguments are those of `fit`, and ``options`` those of `reading.Options`."""
+        """The arguments are those of `fit`, and ``options`` those of `RawData`."""
         model = model.with_times(process_times, motor_times)
-        read = parsed(formulas, options.get("columns"))
+        raw = RawData.of(source, **options)
+        read = parsed(formulas, raw.headings)
         _by_key(model, read)  # a wrong name fails before a long file is read
-        trials = read_trials(model, source, wanted_by(read), with_times=times, **options)
+        trials = read_trials(model, raw, wanted_by(read), with_times=times, planned=planned)
         trials = _without_placeholders(model, _by_key(model, read), trials)
         chosen = contaminants if times else bool(contaminants)
-        settled = prepared(
-            trials, PriorSettings.of(settings_for(model), priors), read, chosen, options
+        settings = PriorSettings.of(settings_for(model), priors)
+        return cls(
+            *prepared(trials, settings, read, chosen, raw, planned=planned), model, bool(times)
         )
-        return cls(*settled, model, bool(times))
 
     @cached_property
     def table(self) -> ParameterTable:
@@ -194,6 +192,18 @@ class BoundTree(BoundModel):
         table, trees = self.trials.table, [category.tree for category in self.model.categories]
         codes = category_codes(self.model, table)
         return np.where(codes < 0, table["tree"].map(trees.index), codes)
+
+    @property
+    def inequalities(self) -> list[str]:
+        return self.model.inequalities
+
+    @cached_property
+    def untimed(self) -> Untimed | None:
+        whole = np.array([category in self.trials.untimed for category in self.model.categories])
+        lacking = np.isnan(self.responses.rt)
+        if not (whole.any() or lacking.any()):
+            return None
+        return Untimed(as_input(whole), as_input(lacking & ~whole[self.responses.category]))
 
     def _arrange(self) -> Arrangement:
         return arrange(self.model, self.predictors, self.responses, self.planned)
@@ -233,7 +243,9 @@ class BoundTree(BoundModel):
             "a formula for the motor SD or for contaminants": any(
                 map(self.predictors.has_formula, (MOTOR_SD, CONTAMINANTS))
             ),
+            "shared effects": self.predictors.shared_labels,
             "deadlines": self.timeouts,
+            "untimed trials": self.untimed is not None,
             "counts without times": not self.times,
         }
         if found := [what for what, present in beyond.items() if present]:
@@ -242,61 +254,34 @@ class BoundTree(BoundModel):
 
     def labelled(self, responses: Responses) -> pd.DataFrame:
         table = super().labelled(responses)
-        category = np.asarray(responses.category)[np.argsort(self.order)]
+        as_given = np.argsort(self.order)
+        category = np.asarray(responses.category)[as_given]
         names = np.array([c.name for c in self.model.categories], object)[category]
-        table["category"] = np.where(table["rt"].notna(), names, None)
+        table["category"] = np.where(np.isinf(responses.rt)[as_given], None, names)
         return table if self.times else table.drop(columns="rt")
-
-    def predicted(self, draws: xr.Dataset, table: pd.DataFrame) -> list[Prediction]:
-        """Of each parameter whose covariates the table has, and of what follows from those."""
-        predictors, found = self.predictors, []
-        levels = levels_of_people(predictors, table)
-        entries = {entry.key: entry for entry in self.table.entries}
-        wanted = [
-            Derived(Derivation(x.parameter, (x.parameter,), lambda value: value), x.name, (x.key,))
-            for x in self.table.entries
-            if x not in predictors.laws
-        ]
-
-        def value(key: str, group: int) -> np.ndarray | float:
-            parameter, _, _, meaning = entries[key]
-            if not isinstance(meaning, str):
-                return meaning
-            terms = predictors.terms[meaning]
-            return parameter.link.natural(link_at(predictors, terms, draws, table, levels, group))
-
-        for derived in (*self.table.derived, *wanted):
-            sources = estimated_sources(predictors, derived)
-            needed = {name for terms in sources for name in terms.predictor.formula.variables}
-            if not any(terms.has_formula for terms in sources) or not needed <= {*table}:
-                continue
-            for number, group in enumerate(predictors.groups[:1] if levels else predictors.groups):
-                values = np.broadcast_arrays(*(value(key, number) for key in derived.sources))
-                with precision(), jax.default_device("cpu"):
-                    predicted = np.asarray(derived.derivation.function(*values))
-                labels = {"quantity": derived.derivation.reported_as.name, "name": derived.name}
-                found.append(Prediction(labels | ({} if levels else {"group": group}), predicted))
-        return found
 
     def remarks(self) -> list[str]:
         remarks = tree_remarks.about_design(self.model, self.predictors, self.times)
         if self.times:
-            remarks += tree_remarks.about_motor_times(self.model)
+            remarks += tree_remarks.about_motor_times(self.model, self.trials.untimed)
+            remarks += tree_remarks.about_untimed(self.model, self.trials.untimed)
         if self.times and not self.contaminants:
             remarks += tree_remarks.about_extreme_times(self.trials.table)
         return remarks
 
-    def _model_words(self) -> str:
-        model = self.model
-        kind = (
-            f"RT-MPT model (Klauer & Kellen, 2018), with {model.kind.words} and "
-            f"{model.motor.words},"
-            if self.times
-            else "latent-trait MPT model, without the response times,"
-        )
-        text = f"We fitted a hierarchical {kind} of the processes {', '.join(model.processes)}."
-        if model.restricted:
-            text += f" The restrictions were {', '.join(model.restricted)}."
+    def _family_words(self) -> str:
+        return tree_remarks.in_a_paper(self.model, self.times)
+
+    def summary_words(self) -> str:
+        text = "Values are those of the median person, and SDs are across people."
+        if self.times:
+            scale = "of logs" if self.model.motor.is_exponential else "in ms"
+            text += (
+                f" SDs of motor times are {scale}. A process has its plus outcome with the "
+                "probability shown, and otherwise its minus outcome."
+            )
+        if self.formulas:
+            text += " Coefficients are on probits, log times, or motor times in ms."
         return text
 
     def describe(self) -> Description:
@@ -310,6 +295,7 @@ class BoundTree(BoundModel):
                 "contaminants": self.contaminants,
                 "timeouts": self.timeouts,
                 **self.model.stated_times,
+                **({"untimed": self.trials.untimed} if self.trials.untimed else {}),
             },
         }
 
@@ -322,6 +308,7 @@ class BoundTree(BoundModel):
         kinds = {
             name: options.pop(name) for name in ("process_times", "motor_times") if name in options
         }
+        options.pop("untimed", None)  # the trials say so too
         model = Model(text, tuple(restrictions), tuple(map(tuple, responses)), **kinds)
         return cls(
             trials=trials,

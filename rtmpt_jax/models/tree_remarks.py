@@ -1,14 +1,17 @@
-"""What these trials can and cannot say about a tree model, known before it is fitted."""
+"""What these trials can and cannot say about a tree model, and the model in words."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from rtmpt_jax.data.columns import natural_order
 from rtmpt_jax.data.strays import FAR
 from rtmpt_jax.errors import listing
 from rtmpt_jax.hierarchy.predictors import Predictors
 from rtmpt_jax.likelihoods.tree.arrangement import copies_for, few_copies
+from rtmpt_jax.trees.formats import Category
 from rtmpt_jax.trees.lowering import Copy, unidentified_by_counts
 from rtmpt_jax.trees.model import Model
 
@@ -55,10 +58,25 @@ def about_design(model: Model, predictors: Predictors, times: bool) -> list[str]
     return remarks
 
 
-def about_motor_times(model: Model) -> list[str]:
+def about_untimed(model: Model, untimed: Sequence[Category]) -> list[str]:
+    def times_in(categories: Iterable[Category]) -> set[str]:
+        possible = [(c, x) for c in categories for x in model.paths_to(c) if x.constant > 0]
+        times = {model.meaning[edge.time] for _, path in possible for edge in path.edges}
+        return {x for x in times if isinstance(x, str)} | {model.motor_key(c) for c, _ in possible}
+
+    unseen = times_in(untimed) - times_in(set(model.categories) - set(untimed))
+    if not unseen:
+        return []
+    return [
+        f"Only untimed responses depend on {listing(natural_order(unseen), 20)}, so the times say "
+        "next to nothing about that. Do not report it, or set it equal to a time that is seen."
+    ]
+
+
+def about_motor_times(model: Model, untimed: Sequence[Category]) -> list[str]:
     """The categories of one tree are usually different keys."""
     sharing: dict[tuple[str, str], list[str]] = {}
-    for category in model.categories:
+    for category in (c for c in model.categories if c not in untimed):
         sharing.setdefault((category.tree, model.response_of[category]), []).append(category.name)
     names = dict.fromkeys(name for alike in sharing.values() if len(alike) > 1 for name in alike)
     if not names:
@@ -81,3 +99,27 @@ def about_extreme_times(trials: pd.DataFrame) -> list[str]:
         "process could be to blame for one, so they distort the times and can keep the fit "
         "from converging. Allow for contaminants, or use --outliers tukey."
     ]
+
+
+def in_a_paper(model: Model, times: bool) -> str:
+    kind = "latent-trait MPT model, without the response times,"
+    if times:
+        kinds = f"{model.kind.words} and {model.motor.words}"
+        kind = f"RT-MPT model (Klauer & Kellen, 2018), with {kinds},"
+    processes = ", ".join(natural_order(model.processes))
+    sentences = [f"We fitted a hierarchical {kind} of the processes {processes}."]
+    equations, keys = [], []
+    for category in model.categories:
+        name = f"{category.tree}/{category.name}"
+        equations.append(f"{name} = {' + '.join(map(str, model.paths_to(category)))}")
+        keys.append((model.response_of[category], name))
+    sentences.append(f"In the order of the processes, its paths were {'; '.join(equations)}.")
+    if times:
+        sharing = [" and ".join(name for x, name in keys if x == key) for key in model.responses]
+        which = "; ".join(sharing) if len(sharing) > 1 else "all categories"
+        sentences.append(
+            f"There was one motor time for {'each of: ' if sharing[1:] else ''}{which}."
+        )
+    if model.restricted:
+        sentences.append(f"The restrictions were {', '.join(model.restricted)}.")
+    return " ".join(sentences)

@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.errors import listing
-from rtmpt_jax.hierarchy.prediction import link_at
+from rtmpt_jax.hierarchy.prediction import Who, link_at
 from rtmpt_jax.hierarchy.predictors import Predictors
 from rtmpt_jax.times.regression.shifted import RATE
 
@@ -34,7 +34,8 @@ def anticipations(predictors: Predictors, posterior: xr.Dataset, draws: xr.Datas
     """Name trials that are faster than the shift that all the person's other trials call for."""
     centre, rows, found = posterior.mean(["chain", "draw"]), predictors.rows, []
     mean_draw = draws.mean(["chain", "draw"], keepdims=True)
-    log_rate = link_at(predictors, predictors.terms[RATE.name], mean_draw, rows, predictors.codes)
+    who = Who(mean_draw, predictors.codes, np.zeros(len(rows), int))
+    log_rate = link_at(predictors, predictors.terms[RATE.name], who, rows)
     rows = rows[["person", "rt"]].assign(offset=log_rate.ravel())
     shapes = np.log(centre["person_shape"].to_numpy())
     for person, theirs in rows.sort_values("rt").groupby("person"):

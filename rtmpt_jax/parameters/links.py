@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import jax
 import numpy as np
@@ -21,6 +21,9 @@ def normal_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class Link(ABC):
+    words: ClassVar[str] = ""
+    """The name of its scale, unless that is the natural one."""
+
     @abstractmethod
     def natural(self, link: Values) -> Values:
         """In users' units."""
@@ -34,12 +37,19 @@ class Link(ABC):
         return None
 
     @property
+    def unit(self) -> str:
+        """Of `natural` values."""
+        return "ms" if vars(self).get("display_unit") == MS else ""
+
+    @property
     def coefficient_scale(self) -> float:
         """From the link scale to that of reported coefficients, where positive means more."""
         return 1.0
 
 
 class Probit(Link):
+    words = "probit"
+
     def natural(self, link: Values) -> Values:
         return (jax.scipy.special if isinstance(link, jax.Array) else special).ndtr(link)
 
@@ -51,6 +61,8 @@ class Probit(Link):
 
 
 class Logit(Link):
+    words = "logit"
+
     def natural(self, link: Values) -> Values:
         return (jax.scipy.special if isinstance(link, jax.Array) else special).expit(link)
 
@@ -62,6 +74,7 @@ class Logit(Link):
 class Log(Link):
     """The natural value is ``display_unit * exp(sign * link)``."""
 
+    words = "log"
     display_unit: float = 1.0
     sign: float = 1.0
 
@@ -103,6 +116,7 @@ class Linear(Link):
 class Bounded(Link):
     """The natural value lies ``logistic(slope * link)`` of the way from ``low`` to ``high``."""
 
+    words = "logistic link"
     low: float
     high: float
     slope: float = 1.0

@@ -9,14 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from scipy import stats
 from scipy.special import gammaincinv
 
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.parameters.links import Link
+from rtmpt_jax.parameters.order import Means, Order
 from rtmpt_jax.parameters.settings import Lookup, Setting
 from rtmpt_kernels.arrays import as_input
 
-Means = Float[Array, "coefficient group"]
 _FLAT_HALF_WIDTH = gammaincinv(0.25, 0.95) ** 0.25  # exp(-x^4) has 95% of its mass within this
 
 
@@ -45,6 +46,14 @@ class Density(NamedTuple):
         scale = (high - low) / 2 / _FLAT_HALF_WIDTH
         return cls(-math.log(2 * math.gamma(1.25) * scale), (low + high) / 2, quartic=scale**-4)
 
+    def draws(self, generator: np.random.Generator, count: int) -> Float[np.ndarray, " draw"]:
+        """On the host, for the many that a cut through the prior rejects."""
+        if self.shape:
+            return stats.loggamma(self.shape, -math.log(self.rate)).rvs(count, generator)
+        if self.quartic:
+            return stats.gennorm(4, self.location, self.quartic**-0.25).rvs(count, generator)
+        return generator.normal(self.location, self.precision**-0.5, count)
+
 
 class MeanPrior(NamedTuple):
     """Independent densities on the coefficients or, with a ``basis``, on combinations of them."""
@@ -53,6 +62,11 @@ class MeanPrior(NamedTuple):
     basis: Float[Array, "combination coefficient"] | None
     """Its determinant is 1 or -1."""
     inverse: Float[Array, "coefficient combination"] | None
+    order: Order | None = None
+
+    @property
+    def is_independent(self) -> bool:
+        return self.basis is None and self.order is None
 
     @classmethod
     def of(cls, densities: Sequence[Density], basis: np.ndarray | None = None) -> "MeanPrior":
@@ -66,7 +80,8 @@ class MeanPrior(NamedTuple):
         x = mean if self.basis is None else self.basis @ mean
         square = (x - location) ** 2
         gamma = shape * x - rate * jnp.exp(jnp.where(rate > 0, x, 0))
-        return log_constant + gamma - square * (precision / 2 + quartic * square)
+        uncut = log_constant + gamma - square * (precision / 2 + quartic * square)
+        return uncut if self.order is None else uncut.at[0].add(self.order.log_factor(mean))
 
     def draw(self, key: PRNGKeyArray, groups: int) -> Means:
         _, location, precision, shape, rate, quartic = self.densities
@@ -78,6 +93,10 @@ class MeanPrior(NamedTuple):
         flat = jnp.sign(z) * (jnp.exp(log_gamma) / quartic) ** 0.25
         about_location = location + jnp.where(is_flat, flat, z / jnp.sqrt(precision))
         x = jnp.where(is_gamma, log_gamma - jnp.log(rate), about_location).T
+        if self.order is not None:
+            pool, pick_key = jnp.asarray(self.order.draws), jax.random.fold_in(key, 2)
+            picked = pool[jax.random.randint(pick_key, (groups,), 0, len(pool))]
+            x = jnp.where(self.order.is_cut[:, None], picked.T, x)
         return x if self.inverse is None else self.inverse @ x
 
 

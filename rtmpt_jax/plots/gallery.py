@@ -11,11 +11,12 @@ from rtmpt_jax.models.regression import BoundRegression
 from rtmpt_jax.parameters.table import INTERCEPT
 from rtmpt_jax.plots import chains, estimates, predictive, regression, tree
 from rtmpt_jax.plots.canvas import style
+from rtmpt_jax.plots.fonts import with_fonts
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.fit import Fit
 
 
 def gallery(fit: Fit) -> dict[str, Callable[..., Figure]]:
-    """The first line of each function's docstring is its caption."""
     bound, timed = fit.bound, "rt" in fit.bound.explained
     offered: list[tuple[Callable[..., Figure], object]] = [(tree.tree, True)]
     if isinstance(bound, BoundRegression):
@@ -40,6 +41,12 @@ def gallery(fit: Fit) -> dict[str, Callable[..., Figure]]:
     return {function.__name__: function for function, applies in offered if applies}
 
 
+def caption(fit: Fit, name: str) -> str:
+    """The first line of its function's docstring."""
+    return (gallery(fit)[name].__doc__ or name).splitlines()[0]
+
+
+@working("Plotting")
 def plot(fit: Fit | Laws, name: str, **options: Any) -> Figure:
     """A Matplotlib figure of a fit. Save it with its ``savefig``.
 
@@ -57,7 +64,7 @@ def plot(fit: Fit | Laws, name: str, **options: Any) -> Figure:
         if isinstance(fit, Laws):
             if name != "item_residuals":
                 raise InputError("Laws have the plot 'item_residuals'. For others, pick one fit.")
-            return regression.item_residuals(fit.fits, fit.covariate)
+            return with_fonts(regression.item_residuals(fit.fits, fit.covariate))
         if name not in (known := gallery(fit)):
             raise InputError(f"This fit has no plot '{name}'. It has {listing(known, 20)}.")
-        return known[name](fit, **options)
+        return with_fonts(known[name](fit, **options))

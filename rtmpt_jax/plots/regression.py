@@ -12,7 +12,8 @@ from scipy.stats import gaussian_kde
 from rtmpt_jax.analysis.prediction import predict
 from rtmpt_jax.data.columns import MS
 from rtmpt_jax.errors import InputError, listing
-from rtmpt_jax.models.regression import BoundRegression
+from rtmpt_jax.hierarchy.prediction import known
+from rtmpt_jax.models.regression import MEAN_RT, BoundRegression
 from rtmpt_jax.parameters.table import INTERCEPT
 from rtmpt_jax.plots.canvas import legend, look, panels, wrapped
 from rtmpt_jax.results.fit import Fit
@@ -57,8 +58,9 @@ def curve(fit: Fit, covariate: str | None = None) -> Figure:
     figure, (axis,) = panels(1, 5.5, 3.8)
     few = fit.parameters.thin(draw=max(1, fit.posterior.sizes["draw"] // 25))
     for person in few.indexes["person"][:_MOST_PEOPLE]:
-        (theirs,) = bound.predicted(few, table.assign(person=person))
-        axis.plot(grid, np.median(theirs.draws, axis=(0, 1)), color="0.8", linewidth=0.6, zorder=0)
+        who = known(bound.predictors, few, table.assign(person=person))
+        theirs = bound.predictands[MEAN_RT].at(who, table)
+        axis.plot(grid, np.median(theirs, axis=(0, 1)), color="0.8", linewidth=0.6, zorder=0)
     band, colour = predict(fit, table), look(0)["color"]
     axis.fill_between(
         grid, band["hdi_low"], band["hdi_high"], color=colour, alpha=0.25, linewidth=0

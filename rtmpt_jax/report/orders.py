@@ -10,6 +10,7 @@ from rtmpt_jax import folders
 from rtmpt_jax.analysis.orders import Orders, Rival
 from rtmpt_jax.api import load
 from rtmpt_jax.files import write_text
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.tables import write_csv
 
 
@@ -47,4 +48,5 @@ def read_orders(folder: Path) -> Orders:
 def rewrite_orders(folder: Path) -> None:
     """After one of its fits has changed."""
     earlier, inner = read_orders(folder), [path.name for path in folders.inner_fits(folder)]
-    _write_comparison(Orders.of(earlier.fits, earlier.notes), inner, folder)
+    with working("Weighing the evidence"):
+        _write_comparison(Orders.of(earlier.fits, earlier.notes), inner, folder)

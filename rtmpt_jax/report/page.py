@@ -23,16 +23,16 @@ from rtmpt_jax.api import load
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, prepare_folder, write_text
 from rtmpt_jax.models.tree import BoundTree
-from rtmpt_jax.plots.gallery import gallery, plot
+from rtmpt_jax.plots.gallery import caption, gallery, plot
+from rtmpt_jax.progress import working
+from rtmpt_jax.report.answers import Questions, answers
+from rtmpt_jax.report.methods import methods
 from rtmpt_jax.report.orders import read_orders
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.tables import as_text
-from rtmpt_jax.samplers.chain import CHAINS
-from rtmpt_jax.samplers.warmup import STARTS
 
 Results = Given | Sequence[Given] | Mapping[str, Given] | Laws | Orders
 _LEAST_P = 0.01
-_SAMPLERS = {"hmc": "Hamiltonian Monte Carlo", "gibbs": "blocked Gibbs sampling"}
 
 
 def _table(table: pd.DataFrame) -> dict[str, Any]:
@@ -46,25 +46,10 @@ def _figure(fit: Fit, name: str) -> dict[str, Any]:
     figure, buffer = plot(fit, name), io.BytesIO()
     figure.savefig(buffer, format="png")
     return {
-        "caption": (gallery(fit)[name].__doc__ or name).splitlines()[0],
+        "caption": caption(fit, name),
         "png": base64.b64encode(buffer.getvalue()).decode(),
         "width": round(figure.get_figwidth() * 100),
     }
-
-
-def methods(fit: Fit) -> str:
-    """A paragraph for a paper: the data, the model, the priors, the sampler and the software."""
-    trials, versions, draws = fit.trials, fit.versions, fit.draws
-    modes = f" in each of {len(draws.modes)} credible modes" if len(draws.modes) > 1 else ""
-    return (
-        f"The data were {len(trials):,} trials of {trials['person'].nunique():,} people. "
-        f"{' '.join(fit.bound.trials.notes)} {fit.bound.methods()} After a search for modes "
-        f"from {STARTS} starts, we ran {CHAINS} chains of {_SAMPLERS[fit.settings.sampler]}"
-        f"{modes}, and kept "
-        f"{draws.length:,} draws from each chain (seed {fit.settings.seed}). We report posterior "
-        "medians and 95% highest-density intervals. The software was rtmpt_jax "
-        f"{versions['rtmpt-jax']}, with JAX {versions['jax']} and BlackJAX {versions['blackjax']}."
-    )
 
 
 class Page(NamedTuple):
@@ -74,7 +59,8 @@ class Page(NamedTuple):
     parts: dict[str, Any]
 
 
-def _about_a_fit(fit: Fit) -> Page:
+def _about_a_fit(fit: Fit, contrasts: Questions) -> Page:
+    answered, dropped = answers(fit, contrasts), fit.dropped_counts.query("dropped > 0")
     bound, gaps, sensitivity = fit.bound, column_gaps(fit), prior_sensitivity(fit)
     is_tree = isinstance(bound, BoundTree)
     several = len(bound.estimands.coordinates["group"]) > 1
@@ -90,6 +76,9 @@ def _about_a_fit(fit: Fit) -> Page:
         "title": "Tree model" if is_tree else "Regression",
         "misfit": misfit,
         "estimates": _table(fit.summary()),
+        "summary_words": bound.summary_words(),
+        "answers": [(x.sentences, x.table.html()) for x in answered],
+        "dropped": _table(dropped),
         "means": _table(fit.summary("mean")),
         "differences": _table(group_differences(fit)) if several else None,
         "checks": _table(checked),
@@ -144,19 +133,26 @@ def _about_fits(fits: dict[str, Fit]) -> Page:
     return _about_several("Comparison", fits, [*in_words(table), *notes], tables)
 
 
-def page_about(results: Results) -> Page:
+def _opened(results: Results) -> Orders | dict[str, Fit]:
     if isinstance(results, str | os.PathLike):
         folder = Path(results)
         if (folder / folders.ORDERS).exists():
-            return _about_orders(read_orders(folder))
+            return read_orders(folder)
         results = {inner.name: inner for inner in folders.inner_fits(folder)} or load(folder)
-    if isinstance(results, Fit):
-        return _about_a_fit(results)
     if isinstance(results, Orders):
-        return _about_orders(results)
+        return results
     given = results.fits if isinstance(results, Laws) else results
-    fits = named_fits((given,) if isinstance(given, Mapping) else tuple(given))
-    return _about_fits(fits) if len(fits) > 1 else _about_a_fit(*fits.values())
+    return named_fits((given,) if isinstance(given, Mapping | Fit) else tuple(given))
+
+
+@working("Writing the report")
+def page_about(results: Results, contrasts: Questions = ()) -> Page:
+    opened = _opened(results)
+    if isinstance(opened, dict) and len(opened) == 1:
+        return _about_a_fit(next(iter(opened.values())), contrasts)
+    if not isinstance(contrasts, list | tuple) or contrasts:
+        raise InputError("Contrasts go into the report of one fit, and not into a comparison.")
+    return _about_orders(opened) if isinstance(opened, Orders) else _about_fits(opened)
 
 
 def write_page(page: Page, path: PathLike) -> Path:
@@ -169,13 +165,16 @@ def write_page(page: Page, path: PathLike) -> Path:
     return target
 
 
-def write_report(fit: Results, path: PathLike) -> Path:
+def write_report(fit: Results, path: PathLike, contrasts: Questions = ()) -> Path:
     """Write one HTML file that needs no other, about a fit or about the comparison of several.
 
     Args:
         fit: A `Fit`, or its file or folder; a list or a mapping of such; or the result of
             `compare_laws` or `compare_orders`, or its folder.
         path: The page's file.
+        contrasts: Your questions about one fit. Each is a table that an analysis returned, anything
+            that `contrast` takes, or text for `effects` (``"do ~ a * b"``), for `inequality`
+            (``"g1 < g2"``) or for `correlation` (``"do with anxiety"``).
     """
     prepare_folder(Path(path).parent)
-    return write_page(page_about(fit), path)
+    return write_page(page_about(fit, contrasts), path)

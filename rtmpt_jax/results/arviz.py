@@ -19,6 +19,7 @@ from rtmpt_jax.integration.factors import Factors, Hyperpriors
 from rtmpt_jax.likelihoods.protocol import Data
 from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.models.posterior import Posterior
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.draws import Draws, chain_after_chain, pointwise
 from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.replicates import passing, replicated
@@ -125,6 +126,7 @@ class Groups:
         return [name for name, role in (("rt", "rt"), (_CODE, "category")) if role in explained]
 
     @cached_property
+    @working("Computing log-likelihoods")
     def log_likelihood(self) -> dict[str, np.ndarray]:
         as_given = np.argsort(self._bound.order)
         with evaluator_for(self._bound) as evaluator:
@@ -139,6 +141,7 @@ class Groups:
         return jax.tree.map(np.float32, found._asdict())
 
     @cached_property
+    @working("Replicating")
     def posterior_predictive(self) -> dict[str, np.ndarray]:
         """A time-out, or a trial that the outlier rule would drop, is NaN."""
         bound, count = self._bound, math.prod(self._shape)
@@ -146,7 +149,7 @@ class Groups:
         keys = generator.integers(2**32, size=(count, 2), dtype=np.uint32)
         rt, code = np.empty((2, count, len(bound.order)), np.float32)
         for draw, responses in enumerate(replicated(bound, keys, self._parameters)):
-            is_kept = passing(bound, responses) & (responses.rt < np.inf)
+            is_kept = passing(bound, responses) & ~np.isinf(responses.rt)
             rt[draw, bound.order] = np.where(is_kept, MS * responses.rt, np.nan)
             code[draw, bound.order] = np.where(is_kept, responses.category, np.nan)
         return {"rt": rt, _CODE: code}

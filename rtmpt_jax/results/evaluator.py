@@ -14,6 +14,7 @@ from rtmpt_jax.devices.calls import Call, Step
 from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.devices.cores import Cores, cores
 from rtmpt_jax.models.bound import BoundModel, observed_data
+from rtmpt_jax.progress import note_share
 from rtmpt_jax.samplers.chain import CHUNK
 from rtmpt_jax.target import Data, Target
 
@@ -23,6 +24,7 @@ def rounds(count: int, size: int) -> Iterator[list[tuple[np.ndarray, int]]]:
     for first in range(0, count, size * cores()):
         starts = range(first, min(count, first + size * cores()), size)
         yield [(np.arange(start, start + size) % count, count - start) for start in starts]
+        note_share(starts[-1] / count)
 
 
 def _each(static: tuple[Step, Hashable], draws: Sequence[Any], data: Data, *shared: Any) -> Any:

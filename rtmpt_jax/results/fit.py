@@ -14,6 +14,7 @@ from rtmpt_jax.data.trials import in_ms
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.estimands import LEVELS, draws_of
 from rtmpt_jax.files import PathLike, prepare_folder, write_text
+from rtmpt_jax.journal.tables import as_html
 from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.results import diagnostics, prior, verdict
 from rtmpt_jax.results.arviz import Groups
@@ -74,6 +75,11 @@ class Fit:
     def dropped(self) -> pd.DataFrame:
         """The trials that the outlier rule left out."""
         return in_ms(self.bound.trials.with_others(dropped=True))
+
+    @property
+    def dropped_counts(self) -> pd.DataFrame:
+        """How many those are, for each person and category."""
+        return self.bound.trials.dropped_counts()
 
     @property
     def trial_stats(self) -> pd.DataFrame:
@@ -215,6 +221,9 @@ class Fit:
     def __repr__(self) -> str:
         return f"{self.verdict()}\n\n{show(self.summary())}"
 
+    def _repr_html_(self) -> str:
+        return as_html(self.verdict(), self.summary())
+
     def extend(
         self,
         *,
@@ -286,7 +295,7 @@ class Fit:
             overwrite: Whether earlier results in it may be replaced.
         """
         summaries = map(self.summary, ("population", "mean", "person", "item", "correlation"))
-        tables = *summaries, self.modes(), self.trial_stats, self.dropped
+        tables = *summaries, self.modes(), self.trial_stats, self.dropped, self.dropped_counts
         with folders.claimed(folder, overwrite) as path:
             self.save(path / "fit.nc")
             folders.remove(path, folders.ABOUT_A_FIT)  # the one that is now replaced

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, PRNGKeyArray
 
-from rtmpt_jax.data.outliers import outlying
 from rtmpt_jax.models.bound import BoundModel
 from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.target import Data, ParameterValues, Responses, Target
@@ -30,4 +29,4 @@ def passing(bound: BoundModel, responses: Responses) -> Bool[np.ndarray, " trial
     if bound.trials.outliers is None or "rt" not in bound.explained:
         return np.ones(len(bound.order), bool)
     person = bound.trials.table["person"].iloc[bound.order]
-    return ~outlying(pd.Series(responses.rt), person, bound.trials.outliers).to_numpy()
+    return ~bound.trials.rule.outlying(pd.Series(responses.rt), person).to_numpy()

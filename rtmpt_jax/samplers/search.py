@@ -17,7 +17,7 @@ from rtmpt_jax.samplers.chain import CHUNK, Advanced, Chain
 from rtmpt_jax.target import Data, Target
 from rtmpt_kernels.fusion import materialize, materialize_on_cpu
 
-_STEPS = 600
+STEPS = 600
 FIRST_STEP_SIZE = 0.1
 _Gaussian = Float[Array, "2 *coordinate"]  # means and log SDs
 
@@ -50,7 +50,7 @@ def climb(target: Target, key: PRNGKeyArray, data: Data) -> Advanced:
     start = target.start(start_key, data).astype(jnp.float32)
     first = jnp.stack([start, jnp.full_like(start, -3.0)])
     mean, log_sd = ascend(
-        noise_key, lambda position: target.approximate_gradient(position, data), first, _STEPS
+        noise_key, lambda position: target.approximate_gradient(position, data), first, STEPS
     )
     draws = mean + jnp.exp(log_sd) * jax.random.normal(draw_key, (CHUNK, len(start)), jnp.float32)
     chain = Chain(draws[-1].astype(float), jnp.float64(-jnp.inf))

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from rtmpt_jax.devices.calls import Common, Each, Work, result_of, together
 from rtmpt_jax.devices.pools import Held
 from rtmpt_jax.samplers import hmc
-from rtmpt_jax.samplers.chain import CHAINS, Chunk, Tuning
+from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Chunk, Tuning
 from rtmpt_jax.samplers.disagreements import find_jumps
 from rtmpt_jax.samplers.engine import Engine
 from rtmpt_jax.samplers.explorers import (
@@ -53,6 +53,8 @@ class Stage(NamedTuple):
 _ARRIVING, _EXPLORING = Stage(4, 0.7, (1.0,), most_steps=20), Stage(8, 0.7, (1.0, 0.4))
 """Short trajectories will do, since the step size grows with each better metric. The first
 comes from the starts, whose scatter can make the posterior look far wider than it is."""
+LEAST_ITERATIONS = CHUNK * (len(_ARRIVING.rates) + len(_EXPLORING.rates) + 1)
+"""With the last chunk, in which each mode is tuned."""
 
 
 class Tuned(NamedTuple):

@@ -12,8 +12,9 @@ import xarray as xr
 from rtmpt_jax.data.trials import Trials
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike, replacing
+from rtmpt_jax.trees.formats import Category
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 class Contents(NamedTuple):
@@ -36,7 +37,7 @@ def encode_trials(trials: Trials) -> xr.Dataset:
         columns[f"other{i}"] = "trial", (column.cat.codes if is_text else column).to_numpy()
         levels[name] = list(column.cat.categories) if is_text else None
     about |= {"others": json.dumps(levels), "headings": json.dumps(trials.headings)}
-    return xr.Dataset(columns, attrs=about)
+    return xr.Dataset(columns, attrs=about | {"untimed": json.dumps(trials.untimed)})
 
 
 def decode_trials(dataset: xr.Dataset) -> Trials:
@@ -49,7 +50,9 @@ def decode_trials(dataset: xr.Dataset) -> Trials:
     others = pd.DataFrame({name: dataset[f"other{i}"].to_numpy() for i, name in enumerate(levels)})
     for name in filter(levels.get, levels):
         others[name] = pd.Categorical.from_codes(others[name], levels[name])
-    return Trials(rows, notes, dataset.attrs.get("outliers") or None, declared, others, headings)
+    outliers = dataset.attrs.get("outliers") or None
+    untimed = tuple(map(Category._make, json.loads(dataset.attrs.get("untimed", "[]"))))
+    return Trials(rows, notes, outliers, declared, others, headings, untimed)
 
 
 def write(path: PathLike, kind: str, groups: dict[str, xr.Dataset], about: dict[str, Any]) -> None:

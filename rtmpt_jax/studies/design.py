@@ -22,7 +22,7 @@ from rtmpt_jax.trees.model import Model, as_model
 
 Counts = int | Mapping[str, int]
 Plan: TypeAlias = Source
-_OF_TREES = "formulas", "times", "process_times", "motor_times"
+_OF_TREES = "formulas", "times", "process_times", "motor_times", "untimed"
 OPTIONS = (*_OF_TREES, "contaminants", "deadline", "timeouts", "distribution")
 """Those of `fit` and `regress` that say what the model is."""
 Formulas = tuple[str, ...]

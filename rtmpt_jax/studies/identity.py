@@ -82,7 +82,7 @@ def version1_fingerprints(spec: Spec) -> list[str]:
     """What a folder of format version 1 may have in place of an identity."""
 
     def essence(bound: BoundModel, terse: bool) -> dict[str, Any]:
-        model = repr(bound.model if isinstance(bound, BoundTree) else None)
+        model = bound.model.described(sorted) if isinstance(bound, BoundTree) else "None"
         return version1.description(bound.describe(), terse) | {"model": model}
 
     def condition(c: Condition, terse: bool) -> tuple[Any, ...]:
@@ -91,7 +91,7 @@ def version1_fingerprints(spec: Spec) -> list[str]:
             c.source.trials.table.to_csv(),
             [essence(bound, terse) for bound in (c.source, *c.fitted.values())],
             [(np.round(x, 9) + 0.0).tolist() for x in version1.population(c.source, c.truth)],
-            c.followed.filter(["key", "weight"]).to_csv(),
+            c.followed.filter(["key", "weight"]).reset_index(drop=True).to_csv(),
         )
 
     bounds = [bound for c in spec.conditions for bound in c.fitted.values()]

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from scipy.stats import binom
 
 from rtmpt_jax.plots.canvas import panels, style
+from rtmpt_jax.plots.fonts import with_fonts
 from rtmpt_jax.studies import tables as study_tables
 from rtmpt_jax.studies.summaries import RANK_DRAWS
 from rtmpt_jax.studies.tables import Tables
@@ -119,4 +120,4 @@ def figures(kind: str, tables: Tables, fits: pd.DataFrame) -> dict[str, Figure]:
         "power": _power,
     }
     with style():
-        return dict(draw[kind](tables, fits))
+        return {name: with_fonts(figure) for name, figure in draw[kind](tables, fits)}

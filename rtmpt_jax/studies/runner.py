@@ -13,6 +13,7 @@ from rtmpt_jax.devices.choice import check_choice, chosen_devices
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, replacing
 from rtmpt_jax.folders import locked
+from rtmpt_jax.journal.tables import as_html
 from rtmpt_jax.progress import progress_bar
 from rtmpt_jax.results.tables import show, write_csv
 from rtmpt_jax.studies import plots, tables, workers
@@ -37,17 +38,27 @@ class Study:
     def converged(self) -> bool:
         return bool(self.fits["converged"].all())
 
-    def __repr__(self) -> str:
+    @property
+    def main_table(self) -> pd.DataFrame:
+        """Without the Monte Carlo errors. It is empty if no fit gave estimates."""
+        return next(iter(self.tables.values()), pd.DataFrame()).filter(regex="^(?!.*_mcse$)")
+
+    def verdict(self) -> str:
+        """Whether all fits converged."""
         failed = self.fits[~self.fits["converged"]]
-        head = f"All {len(self.fits):,} fits converged."
-        if len(failed):
-            head = (
-                f"{len(failed)} of {len(self.fits):,} fits DID NOT CONVERGE, even with a second, "
-                f"longer run (data sets {listing(failed['dataset'])}; see fits.csv). The tables "
-                "include those that gave estimates."
-            )
-        main = [t.filter(regex="^(?!.*_mcse$)") for t in list(self.tables.values())[:1]]
-        return "\n\n".join([head, *map(show, main)])
+        if failed.empty:
+            return f"All {len(self.fits):,} fits converged."
+        return (
+            f"{len(failed)} of {len(self.fits):,} fits DID NOT CONVERGE, even with a second, "
+            f"longer run (data sets {listing(failed['dataset'])}; see fits.csv). The tables "
+            "include those that gave estimates."
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.verdict()}\n\n{show(self.main_table)}" if self.tables else self.verdict()
+
+    def _repr_html_(self) -> str:
+        return as_html(self.verdict(), self.main_table)
 
 
 def _fill(

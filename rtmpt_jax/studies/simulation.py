@@ -18,6 +18,7 @@ from rtmpt_jax.models.regression import BoundRegression
 from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.parameters.settings import PriorChoice
 from rtmpt_jax.parameters.truth import Truth
+from rtmpt_jax.progress import working
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.samplers.engine import key_for
@@ -48,6 +49,7 @@ def _recipe(bound: BoundModel) -> tuple[Model | design.Formulas, dict[str, Any]]
         return bound.model, options | bound.model.stated_times | {
             "times": bound.times,
             "formulas": formulas,
+            "untimed": [f"{tree}/{name}" for tree, name in bound.trials.untimed],
         }
     assert isinstance(bound, BoundRegression)
     formulas[0] = bound.formulas[0].by_role("rt", item)
@@ -59,6 +61,7 @@ def _fullest_person(table: pd.DataFrame) -> pd.DataFrame:
     return theirs.drop(columns=["person", "group"], errors="ignore")
 
 
+@working("Simulating")
 def simulate(
     model: Model | PathLike | Sequence[str] | Fit,
     truth: Truth | Literal["prior"] | None = None,
@@ -83,7 +86,8 @@ def simulate(
         priors: Those to draw from, as in `fit`. By default a fit's own.
         seed: The same seed gives the same trials.
         options: ``process_times``, ``motor_times``, ``formulas``, ``distribution``,
-            ``contaminants``, ``deadline`` (in ms) and ``timeouts``, as in `fit` and `regress`.
+            ``contaminants``, ``deadline`` (in ms), ``timeouts`` and ``untimed``, as in `fit` and
+            `regress`.
     """
     if unknown := set(options) - set(design.OPTIONS):
         raise InputError(f"simulate has no option '{min(unknown)}'.")

@@ -7,10 +7,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from rtmpt_jax.analysis.contrasts import contrast_rows
+from rtmpt_jax.analysis.quantities import contrast_rows
 from rtmpt_jax.api import load
+from rtmpt_jax.data.raw import texts
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, read_text
 from rtmpt_jax.hierarchy.population import Population
@@ -139,6 +141,11 @@ def _designs(given: Mapping[str, Any], folder: Path) -> list[tuple[Any, Any, Any
     return list(product(grid[0], grid[1], [folder / plan if isinstance(plan, str) else plan]))
 
 
+def _as_stored(rows: pd.DataFrame) -> pd.DataFrame:
+    """A fit's record has its values by place. The index keeps the order of the summary."""
+    return rows.iloc[np.lexsort((rows["place"], pd.factorize(rows["variable"])[0]))]
+
+
 def _conditions(
     given: Mapping[str, Any], rivals: dict[str, Rival], folder: Path, defaults: Defaults
 ) -> list[Condition]:
@@ -161,7 +168,7 @@ def _conditions(
                 model, table, options | deadline | {"timeouts": "unrecorded"}, priors
             )
         labels: dict[str, Any] = {"generating": name} if kind == "mimicry" else {}
-        followed = source.estimands.rows("population", "correlation")
+        followed = _as_stored(source.estimands.rows("population", "correlation"))
         if kind == "power":
             count = table["person"].nunique()
             labels = {"people": count, "trials": round(len(table) / count)}
@@ -180,6 +187,7 @@ def _check_rivals(rivals: dict[str, Rival]) -> None:
             frozenset(getattr(model, "categories", ())),
             *(options.get(name) for name in ("deadline", "timeouts")),
             options.get("times", True),
+            frozenset(texts(options.get("untimed"))),
         )
         for model, options, _ in rivals.values()
     }

@@ -54,6 +54,7 @@ def recovery(spec: Spec, fits: pd.DataFrame) -> Tables:
     }
     order = sorted(figures, key=lambda name: name.endswith("_mcse"))
     table = _labels(spec).assign(**{name: figures[name] for name in order}, datasets=len(fits))
+    table = table.sort_index()
     if table["group"].nunique() == 1:
         table = table.drop(columns="group")
     names = {"means": "recovery", "sds": "recovery_sds", "correlations": "recovery_correlations"}

@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
+from rtmpt_jax.data.columns import natural_order
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, read_text
 from rtmpt_jax.parameters.table import Entry, ParameterTable
@@ -17,7 +19,7 @@ from rtmpt_jax.times.process.kind import ProcessTimes
 from rtmpt_jax.trees.builtin import BUILTIN
 from rtmpt_jax.trees.expressions import Edge
 from rtmpt_jax.trees.formats import Category, Parsed, Path, parse
-from rtmpt_jax.trees.restrictions import listed, restricted
+from rtmpt_jax.trees.restrictions import chain_of, is_inequality, listed, pruned, restricted
 
 MAX_BYTES = 1_000_000
 _NODE_NAMES = {p.name for kind in PROCESS_TIMES.values() for p in kind.parameters if "[" in p.key}
@@ -39,7 +41,7 @@ class Model:
     def __post_init__(self) -> None:
         if len(self.text) > MAX_BYTES:
             raise InputError(f"The model is larger than the limit of {MAX_BYTES / 1e6:g} MB.")
-        _ = self.table  # bad text and bad restrictions fail now
+        _ = self.table, list(map(chain_of, self.inequalities))  # bad text fails now
 
     @classmethod
     def from_text(cls, text: str) -> "Model":
@@ -78,9 +80,9 @@ class Model:
         """This model with further restrictions.
 
         Args:
-            restrictions: Like ``"do = dn"``, ``"g = 0.5"``, ``"g+ = g- = 0"`` or, for other kinds
-                of process time, ``"start[g] = 0.5"``. Lists of them will do too, and a file or a
-                text with one on each line.
+            restrictions: Like ``"do = dn"``, ``"g = 0.5"``, ``"g+ = g- = 0"``, ``"g1 < g2 < g3"``
+                or, for other kinds of process time, ``"start[g] = 0.5"``. Lists of them will do
+                too, and a file or a text with one on each line.
         """
         return replace(self, restrictions=(*self.restrictions, *listed(restrictions)))
 
@@ -141,31 +143,43 @@ class Model:
         """Whether trees and categories are known by their position (MDL) and not by labels."""
         return self._parsed.numbered
 
-    @property
+    @cached_property
     def paths(self) -> tuple[Path, ...]:
-        return tuple(self._parsed.paths)
+        """Without those that a probability of 0 or 1 rules out. A category that loses all its
+        paths has the constant 0."""
+        meaning, written = self._written.meaning, self._parsed.paths
+        is_open = [all(meaning[e.process] != float(not e.plus) for e in x.edges) for x in written]
+        kept = list(compress(written, is_open))
+        closed = self._parsed.categories.keys() - {path[:2] for path in kept}
+        zeros = {x[:2]: x._replace(edges=(), constant=0.0) for x in written if x[:2] in closed}
+        return (*kept, *zeros.values())
+
+    @property
+    def is_pruned(self) -> bool:
+        return self.paths != tuple(self._parsed.paths)
 
     @cached_property
     def trees(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(path.tree for path in self.paths))
+        return tuple(dict.fromkeys(path.tree for path in self._parsed.paths))
 
     @cached_property
     def categories(self) -> tuple[Category, ...]:
         place = {tree: i for i, tree in enumerate(self.trees)}
         return tuple(sorted(self._parsed.categories, key=lambda c: place[c.tree]))
 
-    def paths_to(self, category: Category) -> list[Path]:
-        return self._parsed.categories[category]
-
     @cached_property
+    def _paths_to(self) -> dict[Category, list[Path]]:
+        found: dict[Category, list[Path]] = {}
+        for path in self.paths:
+            found.setdefault(Category(path.tree, path.category), []).append(path)
+        return found
+
+    def paths_to(self, category: Category) -> list[Path]:
+        return self._paths_to[category]
+
+    @property
     def possible_paths(self) -> tuple[Path, ...]:
-        """Those that no constant, and no probability fixed to 0 or 1, rules out."""
-        return tuple(
-            path
-            for path in self.paths
-            if path.constant > 0
-            and all(self.meaning[edge.process] != float(not edge.plus) for edge in path.edges)
-        )
+        return tuple(path for path in self.paths if path.constant > 0)
 
     @cached_property
     def processes(self) -> tuple[str, ...]:
@@ -181,20 +195,34 @@ class Model:
         return tuple(sorted(set(self.response_of.values())))
 
     @property
+    def _equalities(self) -> list[str]:
+        stated = [*self._parsed.restrictions, *self.restrictions]
+        return [text for text in stated if not is_inequality(text)]
+
+    @property
+    def inequalities(self) -> list[str]:
+        """They hold among the population's values, so they change the prior and not the table."""
+        return list(filter(is_inequality, self.restrictions))
+
+    @property
     def _of_nodes(self) -> list[str]:
         """The restrictions that wait for a kind of process time that has their parameters."""
-        return list(filter(_OF_A_NODE.search, [*self._parsed.restrictions, *self.restrictions]))
+        return list(filter(_OF_A_NODE.search, self._equalities))
+
+    @cached_property
+    def _written(self) -> ParameterTable:
+        """The probabilities and the mean times of the text, under the other restrictions."""
+        processes = sorted({edge.process for path in self._parsed.paths for edge in path.edges})
+        entries = [Entry.of(x, process) for x in exponential.PARAMETERS for process in processes]
+        stated = [text for text in self._equalities if not _OF_A_NODE.search(text)]
+        return ParameterTable(restricted(entries, stated))
 
     @cached_property
     def _plain(self) -> ParameterTable:
-        """The probabilities and the mean times, under the other restrictions."""
-        entries = [
-            Entry.of(parameter, process)
-            for parameter in exponential.PARAMETERS
-            for process in self.processes
-        ]
-        stated = [*self._parsed.restrictions, *self.restrictions]
-        return ParameterTable(restricted(entries, [x for x in stated if not _OF_A_NODE.search(x)]))
+        if not self.is_pruned:
+            return self._written
+        used = {key for path in self.paths for e in path.edges for key in (e.process, e.time)}
+        return ParameterTable(pruned(self._written.entries, used))
 
     @cached_property
     def table(self) -> ParameterTable:
@@ -226,8 +254,9 @@ class Model:
     @property
     def restricted(self) -> list[str]:
         """The restrictions as they were understood, those in the text included."""
-        plain = [f"{name} = {meant}" for name, meant in self.meaning.items() if name != meant]
-        return plain + [" = ".join("".join(text.split()).split("=")) for text in self._of_nodes]
+        plain = [f"{key} = {meant}" for key, meant in self._written.meaning.items() if key != meant]
+        of_nodes = [" = ".join("".join(text.split()).split("=")) for text in self._of_nodes]
+        return [*plain, *of_nodes, *(" < ".join(chain_of(text)) for text in self.inequalities)]
 
     def is_timed(self, edge: Edge) -> bool:
         return isinstance(self.meaning[edge.time], str)
@@ -254,18 +283,26 @@ class Model:
         return [tree for tree in self.trees if tree in using]
 
     def __repr__(self) -> str:
+        return self.described(natural_order)
+
+    def described(self, order: Callable[[Iterable[str]], list[str]]) -> str:
+        """With its processes in this order."""
         lines = [f"RT-MPT model: {len(self.trees)} trees, {len(self.paths)} paths"]
         for category in self.categories:
             paths = map(str, self.paths_to(category))
             response = self.response_of[category]
             lines.append(f"  {category.tree} / {category.name} -> {response}: {' + '.join(paths)}")
-        lines.append(f"Processes: {', '.join(self.processes)}")
+        lines.append(f"Processes: {', '.join(order(self.processes))}")
         if self.restricted:
             lines.append(f"Restrictions: {', '.join(self.restricted)}")
         if self.stated_times:
             lines.append(f"Times: {self.process_times} processes, {self.motor_times} motor")
         others = [parameter.noun for parameter in self.motor.others]
-        lines.append(f"Parameters per person: {', '.join([*self.parameters, *others])}")
+        keys = []
+        for parameter in (exponential.PROBABILITY, *self.kind.parameters, self.motor.mean):
+            named = {x.name: x.key for x in self.table.estimated if x.parameter == parameter}
+            keys += [named[name] for name in order(named)]
+        lines.append(f"Parameters per person: {', '.join([*keys, *others])}")
         return "\n".join(lines)
 
 

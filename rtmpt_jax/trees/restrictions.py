@@ -1,9 +1,9 @@
-"""Equalities and constants among probabilities (``g``) and times (``g+``, ``g-``)."""
+"""Equalities, constants and inequalities among probabilities (``g``) and times (``g+``, ``g-``)."""
 
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rtmpt_jax.errors import InputError, listing
@@ -12,9 +12,10 @@ from rtmpt_jax.parameters.table import Entry
 from rtmpt_jax.trees.expressions import NUMBER
 
 _MAX_BYTES = 1_000_000
+_SIGN = re.compile(r"([<>])=?(?![^\[]*\])")  # but not in a cell's label
 
 
-def _constant(text: str) -> float | None:
+def constant(text: str) -> float | None:
     match = re.fullmatch(rf"(-?(?:{NUMBER}))(?:/([1-9]\d*))?", text)
     return float(match[1]) / float(match[2] or 1) if match else None
 
@@ -63,7 +64,7 @@ def restricted(entries: Sequence[Entry], restrictions: Sequence[str]) -> tuple[E
     meaning = {entry.key: entry.meaning for entry in entries}
     for restriction in restrictions:
         texts = "".join(restriction.split()).split("=")
-        terms = [text if (value := _constant(text)) is None else value for text in texts]
+        terms = [text if (value := constant(text)) is None else value for text in texts]
         try:
             _check(terms, known)
             joined = {meaning[term] if isinstance(term, str) else term for term in terms}
@@ -75,3 +76,31 @@ def restricted(entries: Sequence[Entry], restrictions: Sequence[str]) -> tuple[E
         target = values[0] if values else next(key for key in known if key in joined)
         meaning = {key: target if old in joined else old for key, old in meaning.items()}
     return tuple(entry._replace(meaning=meaning[entry.key]) for entry in entries)
+
+
+def pruned(entries: Sequence[Entry], used: Collection[str]) -> tuple[Entry, ...]:
+    """Without the processes that no path uses, and with no time for an outcome that none does."""
+    first: dict[str | float, str] = {}
+    kept = []
+    for entry in (entry for entry in entries if entry.name in used):
+        meaning = entry.meaning if entry.key in used else 0.0
+        if isinstance(meaning, str):
+            meaning = first.setdefault(meaning, entry.key)
+        kept.append(entry._replace(meaning=meaning))
+    return tuple(kept)
+
+
+def is_inequality(text: str) -> bool:
+    return bool(_SIGN.search(text))
+
+
+def chain_of(inequality: str) -> list[str]:
+    """Its keys and numbers, smallest first."""
+    signs, terms = set(_SIGN.findall(inequality)), _SIGN.split(inequality)[::2]
+    terms = [" ".join(term.split()) for term in terms]
+    if len(signs) != 1 or not all(terms) or any("=" in term.partition("[")[0] for term in terms):
+        raise InputError(
+            f"Cannot read '{inequality}'. Write it like 'g1 < g2 < g3', 'C+ > A+' or 'g > 0.5', "
+            "with one kind of sign, and give any equality apart."
+        )
+    return terms if signs == {"<"} else terms[::-1]

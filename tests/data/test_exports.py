@@ -9,7 +9,10 @@ import pytest
 
 from rtmpt_jax import InputError, Model, inspect
 from rtmpt_jax.data import delimited
-from rtmpt_jax.data.reading import Wanted, read_times, read_trials
+from rtmpt_jax.data.raw import RawData
+from rtmpt_jax.data.reader import Wanted
+from rtmpt_jax.data.reading import read_times
+from tests.cases import read_trials
 
 MODEL = Model.builtin("detect_guess")
 RNG = np.random.default_rng(0)
@@ -143,7 +146,7 @@ def test_times_that_cannot_be_what_they_seem(rt, message):
     with pytest.raises(InputError, match=message):
         read(CLEAN.assign(rt=rt))
     with pytest.raises(InputError, match=message):
-        read_times(CLEAN.assign(rt=rt))
+        read_times(RawData(CLEAN.assign(rt=rt)))
 
 
 def test_a_coarse_clock_makes_no_pile():

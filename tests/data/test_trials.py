@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from rtmpt_jax import InputError, Model
 from rtmpt_jax.data.categories import category_codes
-from rtmpt_jax.data.reading import Wanted, read_trials
+from rtmpt_jax.data.reader import Wanted
+from tests.cases import read_trials
 
 MODEL = Model.builtin("detect_guess")
 CLEAN = pd.DataFrame(

@@ -28,7 +28,9 @@ ROWS = pd.DataFrame(
 
 def bound(text, rows=ROWS, people_first=False):
     formula = parse(text)
-    return Predictor(formula, groupings_of([formula]), rows, {}, people_first=people_first)
+    return Predictor(
+        formula, groupings_of([formula]), rows, {}, people_first=people_first, scales={}
+    )
 
 
 def test_columns_are_coded_as_in_r():

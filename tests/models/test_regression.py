@@ -13,7 +13,7 @@ from rtmpt_jax.models.regression import BoundRegression
 from rtmpt_jax.plots.regression import smooth
 from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.storage import netcdf
-from tests.cases import LAW, LAW_TRUTH, WORDS
+from tests.cases import LAW, LAW_TRUTH, WORDS, mean_rt
 
 QUICK = {"progress": False, "ess": 100, "r_hat": 1.05}
 
@@ -76,7 +76,7 @@ def test_the_mean_curve_is_the_mean_over_items(regression):
         pd.DataFrame({"person": ["3"], "frequency": [1000.0]}),
     )
     effects = draw["sd_item"].item() * stats.norm.ppf((np.arange(999) + 0.5) / 999)
-    ((_, found),) = regression.bound.predicted(regression.parameters.isel(chain=[0], draw=[0]), new)
+    found = mean_rt(regression.bound, regression.parameters.isel(chain=[0], draw=[0]), new)
     assert found.item() == pytest.approx(1000 * law(draw, new, effects).mean().mean(), rel=1e-4)
     band = rtmpt.predict(regression, {"frequency": [1, 100]})
     true = (

@@ -14,7 +14,7 @@ from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.models.bound import observed_data
 from rtmpt_jax.models.regression import BoundRegression
 from rtmpt_jax.samplers.engine import key_for
-from tests.cases import SCIPY_LAWS
+from tests.cases import SCIPY_LAWS, mean_rt
 
 FORMULAS = [
     "rt ~ cond + (1 | lab/person) + (1 | word) + (1 | person:day)",
@@ -99,7 +99,7 @@ def test_every_option_together_against_scipy(name, timeouts):
     z = stats.norm.ppf((np.arange(300) + 0.5) / 300)
     mean = law_of(name, draw, new, [rate_sd * z[:, None], shape_sd * z]).mean().mean()
     named = bound.schema.named(jax.tree.map(lambda x: x[None, None], values))
-    assert bound.predicted(named, new)[0].draws.item() == pytest.approx(1000 * mean, rel=1e-4)
+    assert mean_rt(bound, named, new).item() == pytest.approx(1000 * mean, rel=1e-4)
 
 
 @pytest.fixture(scope="module")

@@ -73,9 +73,18 @@ def by_hand(row, reported, bound):
     late = summed(rtmpt.path_log_survival, row.deadline) + late_junk
     if row.rt == np.inf:
         return np.log(late), late_junk / late
-    density = summed(rtmpt.path_log_density, row.rt, row.category) + rate * junk.pdf(row.rt) / 2
+    if np.isnan(row.rt):
+        task = summed(rtmpt.path_log_cdf, row.deadline, row.category)
+        other = rate * junk.cdf(row.deadline) / 2
+        if bound.timeouts == "untimed" and row.category == "y":
+            task, other = task + late - late_junk, other + late_junk
+    else:
+        task, other = (
+            summed(rtmpt.path_log_density, row.rt, row.category),
+            rate * junk.pdf(row.rt) / 2,
+        )
     seen = 1 - late if bound.timeouts == "unrecorded" else 1
-    return np.log(density / seen), rate * junk.pdf(row.rt) / 2 / density
+    return np.log((task + other) / seen), other / (task + other)
 
 
 def many_replicates(target, key, population, data, grid):
@@ -100,12 +109,21 @@ def slopes(target, key, data):
     ) / 2e-5
 
 
-@pytest.mark.parametrize(("timeouts", "most_copies"), [("recorded", 0), ("unrecorded", 200)])
-def test_items_covariates_contaminants_and_deadlines_together(timeouts, most_copies, monkeypatch):
+@pytest.mark.parametrize(
+    ("timeouts", "most_copies", "untimed"),
+    [("recorded", 0, "pair/y"), ("unrecorded", 200, None), ("untimed", 200, "y")],
+)
+def test_items_covariates_contaminants_and_deadlines_together(
+    timeouts, most_copies, untimed, monkeypatch
+):
     monkeypatch.setattr(arrangement, "_MOST_COPIES", most_copies)
-    table = rtmpt.simulate(AWKWARD, TRUTH, people=3, plan=PLAN, **RICH, timeouts=timeouts)
-    assert table["rt"].isna().any() == (timeouts == "recorded")
-    bound = BoundTree.read(AWKWARD, table.sample(frac=1, random_state=0), **RICH, timeouts=timeouts)
+    options = RICH | {"timeouts": timeouts, "untimed": untimed}
+    table = rtmpt.simulate(AWKWARD, TRUTH, people=3, plan=PLAN, **options)
+    assert table["category"].isna().any() == (timeouts == "recorded")
+    if untimed:
+        table["rt"] = table["rt"].mask(table.index % 7 == 0)
+        options["untimed"] = [untimed, "missing(rt)"]
+    bound = BoundTree.read(AWKWARD, table.sample(frac=1, random_state=0), **options)
     assert bound.likelihood.per_trial == (most_copies == 0)
     target, population, grid = bound.target, bound.population(TRUTH), np.array([0.5, 0.7, 1e6])
     with open_cores() as device:
@@ -114,7 +132,7 @@ def test_items_covariates_contaminants_and_deadlines_together(timeouts, most_cop
         (category, rt), counts = once(
             device, many_replicates, target, key_for(1), population, data, grid
         )
-        if timeouts == "recorded":
+        if timeouts != "unrecorded":
             gradient, differences = once(device, slopes, target, key_for(1), data)
             np.testing.assert_allclose(gradient, differences, rtol=0.01, atol=0.02)
     rows = bound.trials.table.iloc[bound.order].itertuples()
@@ -123,9 +141,14 @@ def test_items_covariates_contaminants_and_deadlines_together(timeouts, most_cop
     simulated = (
         (category[..., None] == np.arange(4))[..., None] & (rt[..., None, None] < grid)
     ).sum(1)
+    simulated[..., -1] += ((category[..., None] == np.arange(4)) & np.isnan(rt)[..., None]).sum(1)
     error = simulated.std(0) / np.sqrt(len(simulated))
     by_source = np.eye(4)[:, bound.likelihood.lowered.category_source] @ counts.sum(1)
-    assert (np.abs(simulated.mean(0) - by_source) < 4 * error).all()
+    is_close = np.abs(simulated.mean(0) - by_source) < 4 * error
+    assert (is_close[:, -1] if untimed else is_close).all()
+    if untimed:
+        unseen = bound.untimed.category[category] | bound.untimed.trial
+        np.testing.assert_array_equal(np.isnan(rt), unseen & ~np.isinf(rt))
 
 
 def with_people(parameters, people):

@@ -114,8 +114,28 @@ def test_restrictions_as_lists_texts_and_files(tmp_path):
     (tmp_path / "r.txt").write_text(text, newline="")
     for stated in (["do = dn", "g = 0.5"], text, tmp_path / "r.txt", str(tmp_path / "r.txt")):
         assert model.restrict(stated) == model.restrict("do = dn", "g = 0.5")
-    one_threshold = model.restrict("dn = 0")
-    assert [str(p) for p in set(model.paths) - set(one_threshold.possible_paths)] == ["dn"]
+
+
+def test_a_probability_of_0_or_1_prunes_the_tree():
+    model = Model.builtin("detect_guess")
+    one_threshold = model.restrict("dn = 0", "do+ = dn+")
+    assert [str(p) for p in set(model.paths) - set(one_threshold.paths)] == ["dn"]
+    assert one_threshold.parameters[:7] == ("do", "g", "dn-", "do-", "g-", "do+", "g+")
+    sure = model.restrict("do = 1", "dn = 1")
+    assert (sure.processes, sure.parameters[:2]) == (("dn", "do"), ("dn+", "do+"))
+    assert sure.categories == model.categories
+    assert [str(path) for path in sure.paths_to(("lure", "fa"))] == ["0"]
+
+
+def test_processes_are_listed_as_people_count():
+    model = Model.from_text("t ; a ; p10*p2\nt ; b ; p10*(1-p2) + (1-p10)")
+    assert "Processes: p2, p10" in repr(model)
+    assert planned(model).estimands.rows("population")["key"][:4].tolist() == [
+        "p2",
+        "p10",
+        "p2-",
+        "p10-",
+    ]
 
 
 def test_a_binary_file_gets_advice(tmp_path):

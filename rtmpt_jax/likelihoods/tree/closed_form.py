@@ -87,6 +87,10 @@ class ClosedForm(TreeLikelihood[Parameters]):
         (by_category,) = self._log_survivals(inputs, data, deadline, exact)
         return jax.nn.logsumexp(by_category, axis=0)
 
+    def late_chances(self, inputs: Parameters, data: TreeData, exact: bool) -> Array:
+        deadline = data.schedule.occasions.deadline[None]
+        return jnp.exp(self._log_survivals(inputs, data, deadline, exact)[0])
+
     def _slopes(
         self, inputs: Parameters, logit: OnGrid | None, data: TreeData
     ) -> tuple[Parameters, OnGrid | None]:

@@ -38,8 +38,7 @@ def expected_counts(
     tree, layout, occasions = observation.likelihood, data.layout, data.schedule.occasions
     assert isinstance(tree, TreeLikelihood)
     category = jnp.asarray(tree.lowered.copy_categories)[:, layout.occasion_copy]
-    chance = jnp.exp(tree.log_probabilities(inputs.task, data))
-    share = jnp.where(category != PAD, chance[category, layout.occasion_unit], 0)[None]
+    share = tree.chances(inputs.task, data)[None]
     rt = jnp.minimum(grid[:, None], occasions.deadline)
     if tree.times:
         share = jnp.maximum(share - tree.survivals(inputs.task, data, rt), 0)
@@ -50,6 +49,8 @@ def expected_counts(
         share += rate * (in_time[:, None] * evenly - share)
     if observation.timeouts == "unrecorded":
         share /= jnp.exp(observation.log_in_time(observation.late(inputs, data)))
+    if observation.timeouts == "untimed":
+        share += tree.is_untimed(data) * jnp.exp(observation.late(inputs, data).log_probability)
     person = data.design.unit_person[layout.occasion_unit[tally.occasion]]
     people = data.design.membership.shape[1]
     counts = jnp.zeros((len(tally.zeros), tree.lowered.layout.categories, people, len(share)))

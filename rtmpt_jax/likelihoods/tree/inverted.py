@@ -136,12 +136,18 @@ class Inverted(TreeLikelihood[Stages]):
             self.laws, function, inputs, self._resolution, *columns, cell, rt, waves
         )
 
-    def log_survival(self, inputs: Stages, data: TreeData, exact: bool) -> Array:
+    def late_chances(self, inputs: Stages, data: TreeData, exact: bool) -> Array:
         tiles = self._occasion_tiles(data, data.schedule.occasions.deadline[None])
         if exact:
-            return jax.nn.logsumexp(self._exact_log_survivals(inputs, tiles, data), axis=(0, 1))
+            return jnp.exp(self._exact_log_survivals(inputs, tiles, data)[0])
         values = self._roughly(Function.SURVIVAL, inputs, tiles.rt, tiles.cell, data)
-        summed = self._by_category(values, tiles, 0).sum((0, 1))
+        return self._by_category(values, tiles, 0)[0]
+
+    def log_survival(self, inputs: Stages, data: TreeData, exact: bool) -> Array:
+        if exact:
+            tiles = self._occasion_tiles(data, data.schedule.occasions.deadline[None])
+            return jax.nn.logsumexp(self._exact_log_survivals(inputs, tiles, data), axis=(0, 1))
+        summed = self.late_chances(inputs, data, exact).sum(0)
         return jnp.log(approximate.above_noise(summed, self._resolution))
 
     def _exact_log_survivals(self, inputs: Stages, tiles: Tiles, data: TreeData) -> ByCategory:
@@ -149,7 +155,7 @@ class Inverted(TreeLikelihood[Stages]):
             """The other categories. Without a time-out, only the complement of them all is used."""
             summed = self._by_category(values, tiles, 0).sum(1)
             used = jnp.where(data.seen.timeouts > 0, summed, 0.01)
-            return jnp.tile(used, len(self.lowered.copy_categories))
+            return jnp.tile(used, self.members)
 
         values = exact.log_values(
             self.laws, Function.SURVIVAL, inputs, *self._columns(data), tiles, beside

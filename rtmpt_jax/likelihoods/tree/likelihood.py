@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.hierarchy.link_values import LinkValues, OnGrid
 from rtmpt_jax.hierarchy.population import Streams
@@ -181,16 +181,31 @@ class TreeLikelihood(ABC, Generic[Inputs]):
         paths = self.by_unit(inputs.path_log_probability, data)
         return likelihood.category_log_probability(self.lowered.layout, paths)
 
+    @property
+    def members(self) -> int:
+        return len(self.lowered.copy_categories)
+
+    def _members(self, data: TreeData) -> Int[Array, "member occasion"]:
+        return jnp.asarray(self.lowered.copy_categories)[:, data.layout.occasion_copy]
+
+    def chances(self, inputs: Inputs, data: TreeData) -> Float[Array, "member occasion"]:
+        category, chance = self._members(data), jnp.exp(self.log_probabilities(inputs, data))
+        return jnp.where(category != PAD, chance[category, data.layout.occasion_unit], 0)
+
+    def is_untimed(self, data: TreeData) -> Bool[Array, "member occasion"]:
+        category, untimed = self._members(data), data.schedule.untimed
+        assert untimed is not None
+        return (category != PAD) & untimed.category[self.lowered.category_source][category]
+
     def _occasion_tiles(self, data: TreeData, rt: Float[Array, "time occasion"]) -> Tiles:
         """A tile for each member of each occasion's tree, with the members along the slow axis."""
-        category = jnp.asarray(self.lowered.copy_categories)[:, data.layout.occasion_copy]
+        category = self._members(data)
         cell = (category.clip(0) * self.units + data.layout.occasion_unit).ravel()
         times = jnp.tile(rt, len(category))
         return Tiles(times, jnp.broadcast_to((category != PAD).ravel(), times.shape), cell, cell)
 
     def _by_category(self, values: Array, tiles: Tiles, padding: float) -> ByCategory:
-        members = len(self.lowered.copy_categories)
-        return jnp.where(tiles.real, values, padding).reshape(len(values), members, -1)
+        return jnp.where(tiles.real, values, padding).reshape(len(values), self.members, -1)
 
     def _tile_columns(self, logit: OnGrid, data: TreeData) -> Int[Array, " tile"]:
         """Each tile's place in the grid of the contaminants' logit."""

@@ -1,0 +1,1 @@
+"""Numbers, words and tables as a journal prints them."""
