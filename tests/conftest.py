@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import rtmpt_jax as rtmpt
 from rtmpt_jax.devices.programs import disk_cache, precision
+from rtmpt_kernels.fusion import CPU_OPTIONS
 from tests.cases import IDS, LAW, LAW_TRUTH, SMALL, SMALL_TRUTH, WORDS
 
 # Compiled code is shared by the test processes, and kept out of the user's own cache.
@@ -52,8 +53,9 @@ def float64():
 
 
 @pytest.fixture
-def unoptimised():
+def unoptimised(monkeypatch):
     """For tests that compile much and compute little."""
+    monkeypatch.setitem(CPU_OPTIONS, "xla_backend_optimization_level", 0)
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)

@@ -21,6 +21,7 @@ Tree = TypeVar("Tree")
 SHORT = 32  # terms of a sum that are worth writing out
 
 CPU_OPTIONS = {
+    "xla_backend_optimization_level": 1,  # higher ones compile far longer, to gain under a tenth
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # one thread to a chain
     # The first pass would discard the barriers. The second splits loops over cores that other

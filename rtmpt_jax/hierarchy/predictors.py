@@ -16,11 +16,13 @@ from rtmpt_jax.data.trials import ONE_GROUP, level_codes
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.formulas.factors import Declared
 from rtmpt_jax.formulas.groupings import Grouping, groupings_of
-from rtmpt_jax.formulas.predictor import FEW_VALUES, Predictor
+from rtmpt_jax.formulas.predictor import Predictor
 from rtmpt_jax.formulas.syntax import PERSON, Formula, parse
 from rtmpt_jax.parameters.declaration import Parameter
 from rtmpt_jax.parameters.people import PersonLaw
 from rtmpt_jax.parameters.table import INTERCEPT, Entry, ParameterTable
+
+_MOST_VALUES = 32  # of a covariate or a grouping factor, for each to be a cell
 
 
 class Grain(Enum):
@@ -208,9 +210,9 @@ class Predictors:
         covariates, columns = self._within_people(self.terms[key])
         if not covariates and not columns:
             return Grain.PERSON
-        few_levels = all(predictor.rows[column].nunique() <= FEW_VALUES for column in columns)
-        is_discrete = few_levels and all(map(predictor.is_discrete, covariates))
-        return Grain.CELL if is_discrete else Grain.TRIAL
+        values = predictor.rows[[*dict.fromkeys(covariates + columns)]].nunique()
+        is_discrete = (values <= _MOST_VALUES) | values.index.isin(predictor.factor_variables)
+        return Grain.CELL if is_discrete.all() else Grain.TRIAL
 
     def cells(self, key: str) -> Int[np.ndarray, " trial"]:
         """Each trial's cell within its person, for a parameter of that grain, and otherwise 0."""

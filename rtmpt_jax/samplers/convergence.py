@@ -1,19 +1,19 @@
-"""The one rule by which fits and studies stop, judged on the device."""
+"""The one rule by which fits and studies stop."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from blackjax.diagnostics import ess_bulk, rhat
 from jaxtyping import Array, Float
 
 from rtmpt_jax.devices.calls import Call, Each, Work, result_of
-from rtmpt_jax.devices.pools import pick
+from rtmpt_jax.devices.pools import Resident, pick
 from rtmpt_jax.estimands import Selection
+from rtmpt_jax.samplers import mixing
 from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Chunk
 from rtmpt_jax.samplers.engine import Engine
-from rtmpt_jax.target import Data, Position, Scalar, Target
+from rtmpt_jax.target import Data, Position, Target
 from rtmpt_kernels.fusion import each
 
 MOST_R_HAT_ELSEWHERE = 1.05
@@ -60,29 +60,29 @@ def in_blocks(
     return (filled.reshape(len(values), -1, _BLOCK),)
 
 
-def worst_mixing(_: None, draws: Float[Array, "chain draw parameter"]) -> tuple[Scalar, Scalar]:
-    """The least bulk ESS and the largest R-hat. What cannot be computed counts as the worst."""
-    return jnp.nan_to_num(ess_bulk(draws)).min(), jnp.nan_to_num(rhat(draws), nan=jnp.inf).max()
-
-
 def _mixing(
-    engine: Engine, selection: Selection, chunks: Sequence[Chunk]
+    engine: Engine, selection: Selection, chunks: Sequence[Chunk], with_ess: bool
 ) -> Work[tuple[float, float]]:
+    """Draws on the host are judged there, since a step would compile anew for each length."""
     static = engine.target, selection
     values = yield [
         engine.call(in_blocks, Each(chunk.positions), static=static, keep=1) for chunk in chunks
     ]
     block, chain, draw = np.ogrid[: -(-selection.size // _BLOCK), :CHAINS, : CHUNK * len(chunks)]
     draws = pick([of_chunk for (of_chunk,) in values], draw // CHUNK, chain, draw % CHUNK, block)
-    ess, r_hat = yield from result_of(Call(worst_mixing, None, (Each(draws),)))
-    return float(ess.min()), float(r_hat.max())
+    if isinstance(draws, Resident):
+        ess, r_hat = yield from result_of(Call(mixing.worst_mixing, None, (Each(draws),)))
+    else:
+        draws = np.concatenate(draws, axis=-1)[..., : selection.size]
+        ess, r_hat = mixing.ess_bulk(draws) if with_ess else np.nan, mixing.r_hat(draws)
+    return float(np.min(ess)), float(np.max(r_hat))
 
 
 def judge(engine: Engine, goal: Goal, chunks: Sequence[Chunk]) -> Work[Verdict]:
     """The draws of one mode."""
-    ess, r_hat = yield from _mixing(engine, goal.watched, chunks)
+    ess, r_hat = yield from _mixing(engine, goal.watched, chunks, with_ess=True)
     met = ess >= goal.ess and r_hat <= goal.r_hat
     if met and goal.others.size:
-        _, elsewhere = yield from _mixing(engine, goal.others, chunks)
+        _, elsewhere = yield from _mixing(engine, goal.others, chunks, with_ess=False)
         met = elsewhere <= max(goal.r_hat, MOST_R_HAT_ELSEWHERE)
     return Verdict(met, ess, r_hat)
