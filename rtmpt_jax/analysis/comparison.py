@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from rtmpt_jax.analysis.criteria import MOST_PARETO_K, is_reliable, pointwise_criteria
-from rtmpt_jax.analysis.evidence import CLEAR, factor_in_words, integration_of
+from rtmpt_jax.analysis.evidence import factor_in_words, integration_of, is_clear, trusted
 from rtmpt_jax.analysis.marginal import items_integrated
 from rtmpt_jax.api import load
 from rtmpt_jax.errors import InputError, listing
@@ -138,7 +138,7 @@ def _people_integrated(fits: dict[str, Fit], evidence: bool, by_person: bool) ->
         try:
             with integration_of(fit) as integration:
                 if evidence:
-                    found[name] = integration.trusted_evidence()
+                    found[name] = trusted(integration.evidence())
                 if by_person:
                     people[name] = integration.people()
         except InputError as error:
@@ -197,12 +197,12 @@ def in_words(table: pd.DataFrame) -> list[str]:
         if len(rows) > 1:
             best, second = rows[:2].itertuples()
             size = f"{second.difference:.1f} +- {second.difference_se:.1f}"
-            is_clear = second.difference > 2 * second.difference_se
+            leads = second.difference > 2 * second.difference_se
             if criterion == "evidence":
                 size = f"a Bayes factor of {factor_in_words(second.difference / 2)}"
-                is_clear = second.difference / 2 - second.difference_se > CLEAR
+                leads = is_clear(second.difference / 2, second.difference_se / 2)
             sentences.append(
                 f"'{best.model}' {meaning}. It leads '{second.model}' by {size}, which is "
-                f"{'clear' if is_clear else 'not clear'}."
+                f"{'clear' if leads else 'not clear'}."
             )
     return sentences or ["No criterion that ranks these fits can be relied on."]

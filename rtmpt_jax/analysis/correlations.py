@@ -31,11 +31,17 @@ def _counts(fit: Fit, sides: list[list[str]]) -> Float[np.ndarray, "side paramet
     return np.array([[[*map(canonical, side)].count(name) for name in names] for side in sides])
 
 
+def _label(fit: Fit, side: list[str]) -> str:
+    """With slopes by person, a parameter's name stands for its value where the terms are 0."""
+    sloped = {x.partition(":")[0] for x in fit.posterior.indexes["parameter"] if ":" in x}
+    return ", ".join(f"{x} at its intercept" if x in sloped else x for x in side)
+
+
 def _of_parameters(fit: Fit, sides: list[list[str]]) -> pd.DataFrame:
     scaled = _counts(fit, sides) * fit.posterior["sd_parameter"].to_numpy()[..., None, :]
     both = scaled @ fit.posterior["correlation"].to_numpy() @ scaled.swapaxes(-1, -2)
     draws = both[..., 0, 1] / np.sqrt(both[..., 0, 0] * both[..., 1, 1])
-    labels = pd.DataFrame({"first": [", ".join(sides[0])], "second": [", ".join(sides[1])]})
+    labels = pd.DataFrame({"first": [_label(fit, sides[0])], "second": [_label(fit, sides[1])]})
     return with_direction(labels, draws[..., None])
 
 
@@ -59,7 +65,7 @@ def _with_measure(fit: Fit, side: list[str], measure: pd.Series) -> pd.DataFrame
     posterior = measures.correlation_with(
         standardised, sd, measure.to_numpy()[has], predictors.membership[:, has]
     )
-    labels = pd.DataFrame({"first": [", ".join(side)], "second": [measure.name]})
+    labels = pd.DataFrame({"first": [_label(fit, side)], "second": [measure.name]})
     table = with_direction(labels, posterior.quantiles[None, :, None])
     return table.assign(bayes_factor=posterior.bayes_factor, people=has.sum())
 
@@ -81,6 +87,8 @@ def correlation(
             correlation has a uniform prior, and a Bayes factor against 0.
     """
     side = [first] if isinstance(first, str) else list(first)
+    if isinstance(second, pd.DataFrame) and second.shape[1] == 1:
+        second = second.iloc[:, 0]
     if isinstance(second, Mapping | pd.Series):
         return _with_measure(fit, side, measures.by_person(fit, pd.Series(second)))
     if not isinstance(second, str):

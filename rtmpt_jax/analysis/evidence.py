@@ -19,7 +19,7 @@ from rtmpt_jax.results.evaluator import Evaluator, evaluator_for
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.samplers.evidence import Evidence
 
-CLEAR = math.log(10)  # a log Bayes factor, less two of its errors
+_CLEAR = math.log(10)
 _MOST_ERROR = 2.0
 _MOST_R_HAT = 1.1
 _EXTEND = "Continue it with `rtmpt extend DIR` or `fit.extend()`"
@@ -29,6 +29,21 @@ def factor_in_words(log_factor: float) -> str:
     if log_factor > math.log(1e4):
         return f"10^{log_factor / math.log(10):.0f}"
     return f"{float(f'{math.exp(log_factor):.2g}'):g}"
+
+
+def is_clear(log_factor: float, error: float) -> bool:
+    return log_factor - 2 * error > _CLEAR
+
+
+def trusted(found: Evidence, tolerated: float = 0.0) -> Evidence:
+    """Raise if its error is large, and beyond what the question at hand can tolerate."""
+    if not found.error <= max(tolerated, _MOST_ERROR):
+        raise InputError(
+            f"The evidence cannot be trusted, since its log may be off by {found.error:.2g}. "
+            "The draws are too few to outline so many parameters, as with item effects, or "
+            f"a mode's weight is in doubt. {_EXTEND}, or compare by loo or loo_person."
+        )
+    return found
 
 
 class Integration:
@@ -44,7 +59,7 @@ class Integration:
             raise InputError(f"The fit is too far from converged to integrate over. {_EXTEND}.")
         return Integrals(fit.bound, self._evaluator, fit.draws, self._seed)
 
-    def evidence(self, error: float) -> Evidence:
+    def evidence(self, error: float = GOOD_ERROR) -> Evidence:
         """Within this error, if there are draws enough."""
         if not self._fit.bound.integrable:
             sizes = self._fit.bound.target.dimensions
@@ -54,16 +69,6 @@ class Integration:
                 f"limit is {MOST_SHARED}. Compare such models by loo or loo_person."
             )
         return self._integrals.total(error)
-
-    def trusted_evidence(self, error: float = GOOD_ERROR) -> Evidence:
-        found = self.evidence(error)
-        if not found.error <= max(error, _MOST_ERROR):
-            raise InputError(
-                f"The evidence cannot be trusted, since its log may be off by {found.error:.2g}. "
-                "The draws are too few to outline so many parameters, as with item effects, or "
-                f"a mode's weight is in doubt. {_EXTEND}, or compare by loo or loo_person."
-            )
-        return found
 
     def people(self) -> pd.DataFrame:
         predictors = self._fit.bound.predictors
@@ -96,7 +101,7 @@ def evidence(fit: Fit, *, seed: int | None = None) -> Evidence:
         seed: Of the importance sampling. By default the fit's.
     """
     with integration_of(fit, seed) as integration:
-        return integration.trusted_evidence()
+        return trusted(integration.evidence())
 
 
 @working("Leaving people out")

@@ -58,7 +58,7 @@ def inequality(fit: Fit, order: str | Sequence[str]) -> pd.DataFrame:
     if not before.any() or before.all():
         raise InputError(
             f"The fit's restrictions and priors {'imply' if before.any() else 'rule out'} "
-            f"{' and '.join(stated)}. Ask this of a fit that leaves it open."
+            f"{' and '.join(stated)}. Times are in ms. Ask this of a fit that leaves it open."
         )
     rounds = min(-(-_ENOUGH // min(before.sum(), (~before).sum())), _MOST_ROUNDS)
     if rounds > 1:

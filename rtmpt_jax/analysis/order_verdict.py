@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rtmpt_jax.analysis.evidence import CLEAR, factor_in_words
+from rtmpt_jax.analysis.evidence import factor_in_words, is_clear
 from rtmpt_jax.errors import listing
 
 FITTING = 10.0  # a kind of time whose log evidence is further behind does not fit
@@ -20,7 +20,7 @@ class _Kind:
         )
         self.lead = self.best["log_evidence"] - self._next["log_evidence"]
         error = np.hypot(self.best["log_evidence_error"], self._next["log_evidence_error"])
-        self.leader = self.best["order"] if self.lead - 2 * error > CLEAR else None
+        self.leader = self.best["order"] if is_clear(self.lead, error) else None
 
     def _by_evidence(self) -> str:
         if not self.is_weighed:
@@ -102,7 +102,7 @@ class Verdict:
             behind = self._behind[kind.name]
             worse = (
                 f" This kind is behind the best by at least {factor_in_words(behind)}."
-                if behind >= FITTING
+                if behind >= FITTING and kind.is_weighed
                 else ""
             )
             found.append(f"{kind}{worse}")

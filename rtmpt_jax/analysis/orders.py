@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from rtmpt_jax.analysis.comparison import aligned, ranked
-from rtmpt_jax.analysis.evidence import integration_of
+from rtmpt_jax.analysis.evidence import integration_of, trusted
 from rtmpt_jax.analysis.order_verdict import Verdict
 from rtmpt_jax.api import READING_OPTIONS
 from rtmpt_jax.data.tables import Source
@@ -24,11 +24,12 @@ from rtmpt_jax.progress import working
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.results.tables import show
+from rtmpt_jax.samplers.evidence import Evidence
 from rtmpt_jax.storage.checkpoint import Checkpoint
 from rtmpt_jax.trees.model import Model, as_model
 
 KINDS = ("exponential-normal", "exponential-exgaussian", "wald-normal", "diffusion-student")
-_ERROR_OVER_GAP = 0.2
+_WANTED_ERROR, _MOST_ERROR = 1 / 5, 1 / 3  # as shares of the gap between two orders
 _RARE = 0.05
 _SETTINGS = [field.name for field in fields(Settings) if field.name != "sampler"]
 _SET_BY_KIND = ("process_times", "motor_times", "times")
@@ -51,9 +52,15 @@ def _rare(fit: Fit) -> str:
     return " and ".join(found)
 
 
+def _gap(order: str, found: dict[str, Evidence]) -> float:
+    """To its nearest rival."""
+    others = [x.estimate for rival, x in found.items() if rival != order]
+    return min((abs(x - found[order].estimate) for x in others), default=0)
+
+
 def _weighed(fits: dict[str, Fit]) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
     """Each order's evidence, as precisely as its distance from the nearest rival calls for, and
-    its people left out."""
+    its people left out. A rough evidence will do where it still ranks the orders."""
     rows: dict[str, dict[str, Any]] = {order: {"order": order} for order in fits}
     rough, people = {}, {}
     with ExitStack() as stack:
@@ -61,16 +68,18 @@ def _weighed(fits: dict[str, Fit]) -> tuple[pd.DataFrame, dict[str, pd.DataFrame
         for order, integration in integrations.items():
             with suppress(InputError):
                 people[order] = integration.people()
-            with suppress(InputError):
-                rough[order] = integration.evidence(math.inf).estimate
-        for order, integration in integrations.items():
-            gaps = [abs(x - rough.get(order, x)) for rival, x in rough.items() if rival != order]
-            wanted = max(GOOD_ERROR, _ERROR_OVER_GAP * min(gaps, default=0))
             try:
-                estimate, error = integration.trusted_evidence(wanted)
-                rows[order] |= {"log_evidence": estimate, "log_evidence_error": error}
+                rough[order] = integration.evidence(math.inf)
             except InputError as problem:
                 rows[order]["problem"] = str(problem)
+        wanted = {order: max(GOOD_ERROR, _WANTED_ERROR * _gap(order, rough)) for order in rough}
+        found = {order: integrations[order].evidence(error) for order, error in wanted.items()}
+    for order, evidence in found.items():
+        try:
+            estimate, error = trusted(evidence, _MOST_ERROR * _gap(order, found))
+            rows[order] |= {"log_evidence": estimate, "log_evidence_error": error}
+        except InputError as problem:
+            rows[order]["problem"] = str(problem)
     return pd.DataFrame(rows.values()), people
 
 

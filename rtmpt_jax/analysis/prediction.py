@@ -87,6 +87,18 @@ def _with_each(table: pd.DataFrame, role: str, levels: list[str]) -> pd.DataFram
     return pd.concat([table.assign(**{role: level}) for level in levels], ignore_index=True)
 
 
+def _own_cells(
+    predictand: Predictand, table: pd.DataFrame, read: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Both, with each person's own value of any variable that changes within nobody."""
+    for predictor in (terms.predictor for terms in predictand.sources):
+        for name in {*predictor.formula.variables} - {*predictor.within_people}:
+            own = read[PERSON].map(predictor.rows.groupby(PERSON)[name].first()).fillna(read[name])
+            table, read = table.assign(**{name: own}), read.assign(**{name: own})
+    is_first = ~read.duplicated().to_numpy()
+    return table[is_first], read[is_first]
+
+
 def _wanted(fit: Fit, table: pd.DataFrame | None) -> list[Predictand]:
     every = fit.bound.predictands
     if isinstance(fit.bound, BoundRegression):
@@ -142,6 +154,8 @@ def predict(
         elif people != "known" and not isinstance(fit.bound, BoundRegression):
             table = _with_each(table, "group", predictors.groups)
         read = _with_labels(table, PERSON, names, predictors.levels[PERSON])
+        if people == "known" and not has_covariates:
+            table, read = _own_cells(predictand, table, read)
         if people != "known" and len(predictors.groups) > 1:
             read = _with_labels(read, "group", ("group",), predictors.groups)
         for rows, draws in forecast.pieces(predictand, read):

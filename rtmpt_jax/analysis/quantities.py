@@ -17,6 +17,7 @@ from rtmpt_jax.times.process.exponential import PROBABILITY
 Weights = Mapping[str, float]
 Function = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 _MAX_CHARACTERS = 2000
+_WITH_CELL = re.compile(r"(?:\w+[-+]?: )?\w+[-+]?\[[^\]]*\]")
 
 
 def contrast_rows(estimands: Estimands, weights: Weights) -> pd.DataFrame:
@@ -41,7 +42,7 @@ class _Asked(Mapping[str, np.ndarray]):
         self._keys: dict[str, np.ndarray] = {}
 
     def __getitem__(self, key: str) -> np.ndarray:
-        return self._keys.setdefault(key, np.full((1, 1), 1 / (2 + len(self._keys))))
+        return self._keys.setdefault(key, np.full((2, 2), 1 / (2 + len(self._keys))))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._keys)
@@ -64,7 +65,7 @@ def _of_text(text: str, estimands: Estimands) -> tuple[list[str], Function]:
             raise InputError("it is too long")
         factor = Factor(f"I({quoted})")
     except (InputError, RecursionError):
-        estimands.find(re.findall(r"\w+[-+]?\[[^\]]*\]", key.sub("", text)))
+        estimands.find(_WITH_CELL.findall(re.sub("`[^`]*`(?!:)", "", quoted).replace("`", "")))
         raise InputError(
             f"Cannot read '{text[:120]}'. Write it like 'do- - do+' or 'log(do- / do+)', with a "
             "space on each side of a sign that is no part of a parameter's name."
@@ -100,7 +101,15 @@ class Quantity(NamedTuple):
                 contrast_rows(estimands, dict.fromkeys(keys, 1.0))
             return quantity
         if callable(given):
-            given(asked := _Asked())
+            try:
+                result = np.asarray(given(asked := _Asked()))
+            except (ValueError, TypeError) as error:
+                raise InputError(
+                    "The function gets arrays of draws, so use NumPy's np.maximum, np.where and "
+                    f"np.log in place of max, if and math.log. It failed with: {error}"
+                ) from error
+            if result.dtype == bool:
+                raise InputError("For the probability that something holds, use inequality.")
             if not asked:
                 raise InputError(
                     "The function reads no parameter. Write lambda p: p['a'] / p['b']."

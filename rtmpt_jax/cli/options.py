@@ -85,6 +85,8 @@ def _labels(items: list[str] | None) -> dict[str, dict[str, str]]:
         role, colon, old = key.partition(":")
         if not colon:
             raise InputError(f"Write '{key}={new}' as ROLE:OLD=NEW, such as category:{key}={new}.")
+        if "=" in new:
+            raise InputError(f"Give --label once for each label, and not as in '{key}={new}'.")
         labels.setdefault(role.strip(), {})[old.strip()] = new
     return labels
 

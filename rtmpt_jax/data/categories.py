@@ -59,8 +59,8 @@ def match_categories(
     )
     refuse_rows(
         rows["tree"] + "/" + rows["category"],
-        unknown,
-        "The tree/category is not in the model",
+        unknown & ~rows[["tree", "category"]].duplicated().to_numpy(),
+        "The tree/category is not in the model, first",
         f"The model has {known}.{counting} Correct the labels, or recode them with --label. "
         f"{about_time_outs}",
     )

@@ -18,12 +18,13 @@ Rows = Bool[np.ndarray, " row"]
 _MAX_CHARACTERS = 2000
 _ORDERINGS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 _AS_IN_R = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "=": "==", "%in%": "in"}
-_WORDS = ("and", "or", "not", "in", "missing")
+_AS_IN_R["is.na"] = "missing"
+_WORDS = ("and", "or", "not", "in", "missing", "is.na")
 _TOKEN = re.compile(
     r"""(?P<text>'[^']*'|"[^"]*")|`(?P<quoted>[^`]+)`|(?P<number>\d[\d.]*(?![\w.]))"""
     r"|(?P<list>(?<![\w.])c(?=\())|(?P<word>\w[\w.]*)|(?P<sign>[=!<>]=|&&?|\|\|?|[!=]|%in%)"
 )
-_LOOKS_LIKE_ONE = re.compile(r"[=<>]|\bin\s*[(\[]|%in%|\bmissing\s*\(")
+_LOOKS_LIKE_ONE = re.compile(r"[=<>]|\bin\s*[(\[]|%in%|\b(missing|is\.na)\s*\(")
 
 
 def is_condition(text: str) -> bool:
@@ -74,6 +75,11 @@ class Condition:
         """The columns whose values it compares."""
         comparisons = (x for x in ast.walk(self._read[0]) if isinstance(x, ast.Compare))
         return [self._piece(comparison.left) for comparison in comparisons]
+
+    @property
+    def names(self) -> list[str]:
+        """Of its columns and its values."""
+        return self._read[1]
 
     def holds(self, table: pd.DataFrame) -> Rows:
         return self._holds(self._read[0], table)

@@ -55,9 +55,11 @@ class RawData:
     def __post_init__(self) -> None:
         _ = self.rule, [condition.compared for condition in self.conditions]  # they fail now
         for role, labels in (self.labels or {}).items():
-            if role not in _RELABELLED or not isinstance(labels, Mapping):
+            is_plain = isinstance(labels, Mapping) and all(map(np.isscalar, labels.values()))
+            if role not in _RELABELLED or not is_plain:
                 raise InputError(
-                    f"Give labels for any of {listing(_RELABELLED)}, as in --label category:z=old "
+                    f"Give labels for any of {listing(_RELABELLED)}, from each of yours to the new "
+                    "one, as in --label category:z=old "
                     "(labels={'category': {'z': 'old'}} in Python)."
                 )
 

@@ -17,6 +17,7 @@ from rtmpt_jax.data.tables import read_table
 from rtmpt_jax.data.trials import Trials
 from rtmpt_jax.errors import InputError, listing
 
+_MOST_WINDOW = 500  # times the median; one that ends later is in another unit
 _RESERVED = ("row", "dropped", "rt", "category", "deadline")
 _TAKEN = (*_RESERVED, *itertools.chain(*cells.USUAL_NAMES.values()), "replicate")
 
@@ -79,14 +80,21 @@ class Reader:
 
     def meeting(self, condition: Condition) -> Rows:
         """Choosing rows by their times would bias the times that are left."""
-        times_called = {name.lower() for name in self.names["rt"]}
+        times_called = {name.lower() for name in ("rt", *self.names["rt"])}
         if times_called & {name.lower() for name in condition.compared}:
             raise InputError(
                 f"The condition '{condition.text}' compares the times. To drop those outside a "
                 "window, give --outliers 200-2000 (outliers= in Python): the checks then allow for "
                 "it."
             )
-        return condition.holds(self.table)
+        by_role = {
+            role: column
+            for role, names in self.names.items()
+            if role in condition.names
+            and cells.find_column(self.table, role, (role,)) is None
+            and (column := cells.find_column(self.table, role, names)) is not None
+        }
+        return condition.holds(self.table.assign(**by_role))
 
     def _keep(self, condition: Condition) -> None:
         kept = self.meeting(condition)
@@ -191,10 +199,11 @@ class Reader:
             raise InputError("No trial has a time. Give --counts-only (times=False in Python).")
         column, person = self.column("rt")[timed], self.rows["person"].to_numpy()[timed]
         inside = ~self.rule.outside_window(cells.numbers(column)).to_numpy()
-        if inside.mean() < 1 / 2:
+        median = cells.numbers(column).median()
+        if inside.mean() < 1 / 2 or _MOST_WINDOW * median < self.rule.high < np.inf:
             raise InputError(
-                "Most times lie outside the window. Give it in the unit of the times, whose median "
-                f"is {cells.numbers(column).median():g}."
+                "The window does not suit the times. Give it in the unit of the times, whose "
+                f"median is {median:g}."
             )
         if not self.planned:
             times.screen(column[inside], person[inside], self.about_missing_times)

@@ -118,6 +118,8 @@ def read_trials(
         withheld = rows["tree"].map(untimed.withheld(model, categories))
         rows["category"] = rows["category"].mask(timed_out, withheld.to_numpy())
         is_untimed, timed_out = is_untimed | timed_out, np.zeros_like(timed_out)
+    elif raw.timeouts is None:
+        untimed.refuse_hidden(rows, categories)
     reader.notes += about_categories + about_unseen(model, rows)
     _check_groups(rows)
     if with_times or raw.outliers:

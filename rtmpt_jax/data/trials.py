@@ -69,13 +69,13 @@ class Trials:
         dropped, percent = counts["dropped"], counts["percent"]
         text = (
             f"The outlier rule dropped {dropped.sum():,} of {len(self.rows):,} trials, from "
-            f"{(dropped > 0).sum()} people: {self.rule.words()}."
+            f"{(dropped > 0).sum()} of the people: {self.rule.words()}."
         )
         if dropped.any():
             text += f" Person {percent.idxmax()} lost the most, {percent.max():.1f}%."
             by_category = counts.drop(columns=["trials", "dropped", "percent"]).sum()
             lost = [f"{count:,.0f} of {name}" for name, count in by_category.items() if count]
-            text += f" They were {listing(lost, 12)}." if lost else ""
+            text += f" By category, it dropped {listing(lost, 12)}." if lost else ""
         return [text]
 
     def with_others(self, dropped: bool = False) -> pd.DataFrame:

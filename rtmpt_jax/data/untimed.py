@@ -60,14 +60,25 @@ def withheld(model: Model, untimed: Sequence[Category]) -> dict[str, str]:
     if sorted(category.tree for category in untimed) != sorted(model.trees):
         raise InputError(
             "With timeouts 'untimed', each tree needs just one untimed category: that of no "
-            "response."
+            "response. Name it with --untimed (untimed= in Python)."
         )
     return {category.tree: category.name for category in untimed}
 
 
+def refuse_hidden(rows: pd.DataFrame, untimed: Sequence[Category]) -> None:
+    """Withheld responses that have no label would pass for time-outs."""
+    seen = set(zip(rows["tree"], rows["category"], strict=True))
+    if hidden := [f"{x.tree}/{x.name}" for x in untimed if x not in seen and (x.tree, "") in seen]:
+        raise InputError(
+            f"No trial is in the untimed {listing(hidden)}, but some are time-outs. If those are "
+            "withheld responses, give --timeouts untimed (timeouts= in Python). If not, give "
+            "--timeouts recorded."
+        )
+
+
 def note(rows: pd.DataFrame, categories: Sequence[Category]) -> str:
     names = listing((f"{category.tree}/{category.name}" for category in categories), 30)
-    whole = f" No trial of {names} has one." if categories else ""
+    whole = f" That holds for all trials of {names}." if categories else ""
     return (
         f"{rows['rt'].isna().sum():,} of {len(rows):,} trials have no usable time, and count by "
         f"their category alone.{whole}"

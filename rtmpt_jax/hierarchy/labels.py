@@ -83,7 +83,9 @@ class Labels:
         every = self._predictors.terms.values()
         if labels := [label for x in every if x.has_formula for label in x.coefficient_labels]:
             self.estimands.coordinates["term"] = labels
-            self.estimands.add("coefficient", "population", axes, {x: x for x in labels})
+            listed = [x for x in self._predictors.terms_as_listed if x.has_formula]
+            keys = {label: label for terms in listed for label in terms.coefficient_labels}
+            self.estimands.add("coefficient", "population", axes, keys)
 
     def add_layers(self, item_axis: str) -> None:
         """The people's correlations, and all about the other grouping factors."""

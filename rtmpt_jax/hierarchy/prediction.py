@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Float, Int
 
+from rtmpt_jax.data.columns import natural_order
 from rtmpt_jax.devices.programs import precision
 from rtmpt_jax.formulas.syntax import PERSON
 from rtmpt_jax.hierarchy.predictors import Predictors, Terms
@@ -128,8 +129,11 @@ def predictands_of(predictors: Predictors) -> dict[str, Predictand]:
         for x in predictors.table.entries
         if x not in predictors.laws and not x.parameter.is_outcome
     ]
+    every = [*predictors.table.derived, *as_they_are]
+    kinds, names = [x.derivation.reported_as for x in every], natural_order(x.name for x in every)
+    every.sort(key=lambda x: (kinds.index(x.derivation.reported_as), names.index(x.name)))
     return {
         derived.derivation.reported_as.key.format(derived.name): _predictand(predictors, derived)
-        for derived in (*predictors.table.derived, *as_they_are)
+        for derived in every
         if estimated_sources(predictors, derived)
     }

@@ -71,16 +71,20 @@ class Predictors:
         rows: pd.DataFrame,
         declared: Declared,
         groupings: list[Grouping],
+        has_groups: bool,
     ) -> None:
-        """``formulas`` and the trials that they apply to go by the keys of their parameters."""
-        self.table = table
-        self.rows = rows if "group" in rows else rows.assign(group=ONE_GROUP)
+        """``formulas`` and the trials that they apply to go by the keys of their parameters.
+
+        Unless it ``has_groups``, each with means of its own, a column ``group`` is a covariate.
+        """
+        self.table, self.rows = table, rows
+        self._group = rows["group"] if has_groups else pd.Series(ONE_GROUP, rows.index)
         used = [set(grouping.written) for grouping in groupings_of(list(formulas.values()))]
         self.groupings = [grouping for grouping in groupings if set(grouping.written) in used]
         labels = {grouping.name: grouping.levels(rows) for grouping in self.groupings}
         self.levels = {name: natural_order(column.unique()) for name, column in labels.items()}
         self.codes = {name: level_codes(column) for name, column in labels.items()}
-        self.groups = natural_order(self.rows["group"].unique())
+        self.groups = natural_order(self._group.unique())
         self._first_trials = np.unique(self.codes[PERSON], return_index=True)[1]
         self._require_distinct_groupings()
 
@@ -152,7 +156,7 @@ class Predictors:
         self, entry: Entry, formula: Formula, applies: np.ndarray, declared: Declared
     ) -> Predictor:
         rows = self.rows[applies]
-        if rows["group"].nunique() < len(self.groups):
+        if self._group[applies].nunique() < len(self.groups):
             raise InputError(
                 f"The design cannot identify '{formula.text}': some group has no trials in which "
                 f"{entry.key} occurs. The groups are {listing(self.groups)}."
@@ -180,7 +184,7 @@ class Predictors:
 
     @cached_property
     def membership(self) -> Float[np.ndarray, "group person"]:
-        return np.eye(len(self.groups))[:, level_codes(self.rows["group"])[self._first_trials]]
+        return np.eye(len(self.groups))[:, level_codes(self._group)[self._first_trials]]
 
     @cached_property
     def between_people(self) -> dict[str, Int[np.ndarray, " person"]]:
@@ -188,6 +192,15 @@ class Predictors:
         theirs = {name: codes[self._first_trials] for name, codes in self.codes.items()}
         person = self.codes[PERSON]
         return {n: level for n, level in theirs.items() if (level[person] == self.codes[n]).all()}
+
+    @property
+    def terms_as_listed(self) -> list[Terms]:
+        """With p2 before p10."""
+        kinds, names = self.table.declared, natural_order(x.name for x in self.table.entries)
+        return sorted(
+            self.terms.values(),
+            key=lambda x: (kinds.index(x.entry.parameter), names.index(x.entry.name)),
+        )
 
     def has_formula(self, parameter: Parameter) -> bool:
         return any(t.has_formula and t.entry.parameter == parameter for t in self.terms.values())

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-_ROWS_ON_A_PAGE = 35
+_ROWS_ON_A_PAGE, _LETTERS_ON_A_LINE = 35, 85
 NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 """HTML classes under which a notebook leaves dollar signs alone."""
 
@@ -137,13 +137,14 @@ class Latex(Markup):
             lines = [rf"\begin{{longtable}}{{{columns}}}", caption + r" \\", *top, r"\endhead"]
             lines += [*rest, r"\end{longtable}", note and rf"{{{note}\par}}"]
         else:
-            lines = [
-                r"\begin{table}[htbp]",
-                caption,
-                r"\medskip\centering\small",
-                rf"\begin{{tabular}}{{{columns}}}",
-            ]
-            lines += [*top, *rest, r"\end{tabular}", note, r"\end{table}"]
+            tabular = [rf"\begin{{tabular}}{{{columns}}}", *top, *rest, r"\end{tabular}"]
+            widths = (
+                max(map(len, column)) for column in zip(cells.headings, *cells.rows, strict=True)
+            )
+            if sum(width + 3 for width in widths) > _LETTERS_ON_A_LINE:
+                tabular = [r"\resizebox{\linewidth}{!}{%", *tabular, "}"]
+            lines = [r"\begin{table}[htbp]", caption, r"\medskip\centering\small", *tabular]
+            lines += [note, r"\end{table}"]
         return "\n".join(filter(None, lines))
 
     def figure(self, png: Path, caption: str, number: int) -> str:

@@ -34,7 +34,7 @@ class Table:
         return MARKDOWN.table(self.cells)
 
     def latex(self) -> str:
-        """It needs the package booktabs, and with over 35 rows longtable."""
+        """It needs the package booktabs; a wide table needs graphicx, and a long one longtable."""
         return LATEX.table(self.cells)
 
     def html(self) -> str:
@@ -63,7 +63,9 @@ def estimates_in(table: pd.DataFrame, between: str = " ") -> pd.Series:
     width = table["hdi_high"] - table["hdi_low"]
     quantity = table["quantity"] if "quantity" in table else pd.Series("", table.index)
     is_alike = (quantity != "") & ~quantity.isin(["coefficient", "exponent", "sd_coefficient"])
-    width = width.mask(is_alike, width.groupby(quantity).transform("median"))
+    nearer = np.minimum(table["median"] - table["hdi_low"], table["hdi_high"] - table["median"])
+    skewed = (4 * nearer).clip(width / 100, width)  # a ratio's interval may be long on one side
+    width = skewed.mask(is_alike, width.groupby(quantity).transform("median"))
     is_correlation = bool({"first", "other_parameter"} & {*table})
     texts = []
     for label, (median, low, high) in table[_INTERVAL].iterrows():
@@ -152,9 +154,12 @@ def journal_table(table: pd.DataFrame, title: str = "", notes: Sequence[str] = (
         column = text.iloc[:, place]
         is_repeated &= column == column.shift()
         text.isetitem(place, column.mask(is_repeated, ""))
+    notes = [*notes, *(note for columns, note in words.NOTES.items() if {*columns} <= {*text})]
     if table.filter(["mostly_prior"]).to_numpy().any():
         notes = [*notes, f"{_DAGGER}The data say little about this, so it is mostly its prior."]
-    return Table(Cells(title, headings, text.to_numpy().tolist(), is_number, " ".join(notes)))
+    return Table(
+        Cells(title, headings, text.to_numpy().tolist(), is_number, " ".join(filter(None, notes)))
+    )
 
 
 def as_html(verdict: str, table: pd.DataFrame) -> str:

@@ -51,10 +51,27 @@ CRITERIA = {
     "loo_person": "LOO by person",
     "evidence": "Evidence",
 }
+NOTES = {
+    (
+        "criterion",
+        "value",
+    ): "A smaller deviance is better, and differences are from the best model.",
+    ("criterion", "reliable"): "A criterion that is not reliable failed its diagnostic.",
+    ("criterion", "bayes_factor"): "A Bayes factor is that of the best model over the row's.",
+    ("contrast", "bayes_factor"): "A Savage-Dickey Bayes factor above 1 favours a difference.",
+    ("inequality", "bayes_factor"): "The Bayes factor is of the order over no restriction.",
+    ("kind", "log_evidence"): "A larger log evidence is better, and a smaller LOO.",
+    ("effect", "contrast"): (
+        "Differences are of marginal means, with equal weights for the levels of other factors. On "
+        "this scale an interaction need not be 0 even if the formula has no such term."
+    ),
+}
+"""For a table that shows these columns."""
 
 
 def spaced(name: str) -> str:
-    return name[:1].upper() + name[1:].replace("_", " ")
+    """A heading that is a category's label stays as it is."""
+    return name if "/" in name else name[:1].upper() + name[1:].replace("_", " ")
 
 
 def quantity(name: str) -> str:

@@ -122,6 +122,7 @@ class BoundModel(ABC):
     """Whether the responses are yet to be simulated, so that shapes must hold for any."""
 
     posterior_type: ClassVar[type[Posterior]] = Posterior
+    has_groups: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         _ = self.data, self.estimands  # bad formulas and priors fail now
@@ -222,7 +223,9 @@ class BoundModel(ABC):
         rows, formulas = self.trials.table.iloc[self.order].set_index("row"), self.formulas_by_key()
         applies = {key: self.applies(key, rows) for key in formulas}
         groupings = groupings_of(self.formulas)
-        return Predictors(self.table, formulas, applies, rows, self.trials.declared, groupings)
+        return Predictors(
+            self.table, formulas, applies, rows, self.trials.declared, groupings, self.has_groups
+        )
 
     @cached_property
     def _arrangement(self) -> Arrangement:
@@ -327,7 +330,8 @@ class BoundModel(ABC):
         """For the methods of a paper, as are the `prior_words`."""
         sentences = [self._family_words()]
         if self.formulas:
-            sentences.append(f"The formulas were {'; '.join(f.text for f in self.formulas)}.")
+            were = "formulas were" if self.formulas[1:] else "formula was"
+            sentences.append(f"The {were} {'; '.join(f.text for f in self.formulas)}.")
         if self.contaminants:
             median, log_sd = map(self._prior.shared, (MEDIAN, LOG_SD))
             sentences.append(

@@ -120,6 +120,7 @@ class BoundTree(BoundModel):
     times: bool
 
     posterior_type = JumpingPosterior
+    has_groups = True
 
     def __post_init__(self) -> None:
         if not self.model.processes or not (self.times or self.model.free_probabilities):
@@ -282,6 +283,10 @@ class BoundTree(BoundModel):
             )
         if self.formulas:
             text += " Coefficients are on probits, log times, or motor times in ms."
+        if any(isinstance(x.meaning, str) and x.meaning != x.key for x in self.table.entries):
+            text += " Parameters that were set equal are listed under each name."
+        if self.predictors.shared_labels:
+            text += " A shared effect is listed for each of its parameters."
         return text
 
     def describe(self) -> Description:

@@ -52,8 +52,8 @@ def about_design(model: Model, predictors: Predictors, times: bool) -> list[str]
     if copies and (names := unidentified_by_counts(plain, copies, seen)):
         basis = "the assumed distributions of the times" if times else "their priors"
         remarks.append(
-            f"The counts alone do not identify {listing(names, 20)}. Their estimates rest on "
-            f"{basis}."
+            f"The counts alone do not identify {listing(natural_order(names), 20)}. Their "
+            f"estimates rest on {basis}."
         )
     return remarks
 
@@ -121,5 +121,6 @@ def in_a_paper(model: Model, times: bool) -> str:
             f"There was one motor time for {'each of: ' if sharing[1:] else ''}{which}."
         )
     if model.restricted:
-        sentences.append(f"The restrictions were {', '.join(model.restricted)}.")
+        restrictions = (text.removesuffix(".0") for text in model.restricted)
+        sentences.append(f"We restricted it by {', '.join(restrictions)}.")
     return " ".join(sentences)

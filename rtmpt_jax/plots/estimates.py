@@ -46,7 +46,7 @@ def _forest(table: pd.DataFrame, estimands: Estimands) -> Figure:
 
 
 def estimates(fit: Fit) -> Figure:
-    """Population probabilities, times and coefficients, with 95% HDIs."""
+    """Population estimates, with 95% HDIs."""
     table, estimands = fit.summary(), fit.bound.estimands
     return _forest(table[~table["quantity"].isin([*estimands.sds, "median_shape"])], estimands)
 

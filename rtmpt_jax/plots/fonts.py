@@ -32,9 +32,9 @@ def _families_for(letters: frozenset[str], usual: str) -> list[str]:
 
 
 def with_fonts(figure: Figure) -> Figure:
-    texts = figure.findobj(Text)
+    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
     letters = frozenset(x for text in texts for x in text.get_text() if not x.isascii())
     if families := _families_for(letters, font_manager.findfont(font_manager.FontProperties())):
         for text in texts:
-            text.set_fontfamily([*text.get_fontfamily(), *families])
+            text.set(fontfamily=[*text.get_fontfamily(), *families], fontweight="normal")
     return figure

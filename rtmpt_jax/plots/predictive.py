@@ -46,7 +46,7 @@ def _by_tree(
 
 
 def cdfs(fit: Fit) -> Figure:
-    """Defective CDFs: the share of a tree's trials that end in each category by each time."""
+    """The share of trials that have ended by each time, as observed and as predicted."""
     figure, curves = _by_tree(quantile_check(fit, [0.01, *np.linspace(0.05, 0.95, 10), 0.98]))
     for axis, rows, shown in curves:
         predicted = rows["quantile"] * rows.get("predicted_share", 1)

@@ -94,7 +94,7 @@ def _draw(
 
 
 def tree(fit: Fit, group: str | None = None) -> Figure:
-    """Each branch's probability and mean time, for the median person of each group or of one."""
+    """Each branch's probability and mean time, for the median person."""
     assert isinstance(fit.bound, BoundTree)
     model, groups, summary = fit.bound.model, fit.bound.trials.levels("group"), fit.summary()
     if group is not None and group not in groups:

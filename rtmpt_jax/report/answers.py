@@ -17,14 +17,14 @@ from rtmpt_jax.trees.restrictions import is_inequality
 
 Question: TypeAlias = str | Weights | Function | pd.DataFrame
 Questions: TypeAlias = Question | Sequence[Question]
-_KINDS = {
-    "inequality": ("Orders", "The Bayes factor is of the order over no restriction."),
-    "effect": ("Effects", "Differences of marginal means, with equal weights for other factors."),
-    "contrast": ("Contrasts", "A Bayes factor above 1 favours a difference (Savage-Dickey ratio)."),
-    "first": ("Correlations", "They are of people's true probits, log times or motor times."),
-    "median": ("Expected values", ""),
+_TITLES = {
+    "inequality": "Orders",
+    "effect": "Effects",
+    "contrast": "Contrasts",
+    "first": "Correlations",
+    "median": "Expected values",
 }
-"""A title and a note, by the first of these columns that a table has."""
+"""By the first of these columns that a table has."""
 
 
 def _answered(fit: Fit, question: Question) -> pd.DataFrame:
@@ -74,10 +74,12 @@ def _sentences(kind: str, table: pd.DataFrame) -> list[str]:
     estimates, sentences = estimates_in(table, ", 95% HDI "), []
     for label, row in table.fillna({"at": ""}).iterrows():
         text = f"{_subject(kind, row)} was {estimates[label]}"
-        if "bayes_factor" in table and (factor := bayes_factors_in(table)[label]):
-            null = f" from {row['null']:g}" if row.get("null") else ""
-            what = "a correlation" if kind == "first" else f"a difference{null}"
-            text += f", with a Bayes factor of {_with_value(factor)} for {what} against none"
+        if pd.notna(factor := row.get("bayes_factor")):
+            what = "correlation" if kind == "first" else "difference"
+            what += f" from {row['null']:g}" if row.get("null") else ""
+            size = numbers.bayes_factor(max(factor, 1 / factor), bool(row.get("extrapolated")))
+            side = "for" if factor > 1 else "against"
+            text += f", with a Bayes factor of {_with_value(size)} {side} a {what}"
         sentences.append(text + (" (it is mostly its prior)." if row.get("mostly_prior") else "."))
     return sentences
 
@@ -93,13 +95,13 @@ def answers(fit: Fit, questions: Questions) -> list[Answer]:
     alike: dict[tuple[str | None, int], list[pd.DataFrame]] = {}
     for number, question in enumerate(several):
         table = _answered(fit, question)
-        kind = next((column for column in _KINDS if column in table), None)
+        kind = next((column for column in _TITLES if column in table), None)
         alike.setdefault((kind, number if kind in (None, "median") else 0), []).append(table)
     found = []
     for (kind, _), parts in alike.items():
         columns = max((list(part) for part in parts), key=len)
         table = pd.concat(parts, ignore_index=True)
         table = table[[*columns, *table.columns.drop(columns)]]
-        title, note = _KINDS.get(kind or "", ("Further results", ""))
-        found.append(Answer(journal_table(table, title, [note]), _sentences(kind or "", table)))
+        title = _TITLES.get(kind or "", "Further results")
+        found.append(Answer(journal_table(table, title), _sentences(kind or "", table)))
     return found

@@ -10,7 +10,7 @@ _SAMPLERS = {"hmc": "Hamiltonian Monte Carlo", "gibbs": "blocked Gibbs sampling"
 
 def _data(fit: Fit) -> str:
     trials = fit.bound.trials.table
-    text = f"The data were {len(trials):,} trials of {trials['person'].nunique():,} people"
+    text = f"We analysed {len(trials):,} trials of {trials['person'].nunique():,} people"
     if len(fit.bound.predictors.groups) > 1:
         sizes = zip(
             fit.bound.predictors.groups, fit.bound.predictors.membership.sum(1), strict=True
@@ -33,9 +33,9 @@ def _sampling(fit: Fit) -> str:
         f"and kept {draws.length:,} draws{thinned}. The fit "
         f"{'converged' if fit.converged else 'DID NOT CONVERGE'}: R-hat was at most "
         f"{summary['r_hat'].max():.3f} and the effective sample size at least "
-        f"{int(summary['ess_bulk'].min())}, with {draws.divergences} divergent trajectories. We "
-        "report posterior medians and 95% highest-density intervals (HDIs). The software was "
-        f"rtmpt_jax {versions['rtmpt-jax']}, with JAX {versions['jax']} and BlackJAX "
+        f"{int(summary['ess_bulk'].min())}, and {draws.divergent_share:.1%} of the trajectories "
+        "diverged. We report posterior medians and 95% highest-density intervals (HDIs). The "
+        f"software was rtmpt_jax {versions['rtmpt-jax']}, with JAX {versions['jax']} and BlackJAX "
         f"{versions['blackjax']}."
     )
 

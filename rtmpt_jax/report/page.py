@@ -22,6 +22,7 @@ from rtmpt_jax.analysis.sensitivity import prior_sensitivity
 from rtmpt_jax.api import load
 from rtmpt_jax.errors import InputError, listing
 from rtmpt_jax.files import PathLike, prepare_folder, write_text
+from rtmpt_jax.journal.words import CRITERIA
 from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.plots.gallery import caption, gallery, plot
 from rtmpt_jax.progress import working
@@ -108,6 +109,7 @@ def _about_several(
     ]
     parts = {
         "title": title,
+        "names": CRITERIA | {"orders": "Orders"},
         "fits": each,
         "tables": {name: _table(x) for name, x in tables.items()},
     }
@@ -122,6 +124,8 @@ def _about_orders(orders: Orders) -> Page:
 
 def _about_fits(fits: dict[str, Fit]) -> Page:
     """With the people integrated out, if that can be trusted."""
+    if all(map(os.path.isabs, fits)) and len({Path(name).name for name in fits}) == len(fits):
+        fits = {Path(name).name: fit for name, fit in fits.items()}
     try:
         table, notes = compare(fits, evidence=True, by_person=True), []
     except InputError as error:

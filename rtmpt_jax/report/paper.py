@@ -9,6 +9,7 @@ from rtmpt_jax.analysis.checks import checks
 from rtmpt_jax.analysis.gaps import column_gaps, misfits
 from rtmpt_jax.analysis.laws import Laws
 from rtmpt_jax.analysis.orders import Orders
+from rtmpt_jax.analysis.replicates import quantile_check
 from rtmpt_jax.api import load
 from rtmpt_jax.errors import InputError
 from rtmpt_jax.files import PathLike, replacing, write_text
@@ -89,14 +90,22 @@ def _about_the_fit(fit: Fit) -> list[str]:
         sentences.append(f"Posterior predictive p-values were: {', '.join(values)}.")
         if (overall["p_value"] < 0.05).any():
             sentences.append("A value under .05 shows misfit.")
-    return [*sentences, *misfits(column_gaps(fit)), *fit.bound.remarks()]
+    else:
+        checked = quantile_check(fit)
+        inside = checked["observed"].between(checked["low"], checked["high"])
+        sentences.append(
+            f"Of {len(inside)} quantiles of the times from 1% to 99%, averaged over people, "
+            f"{inside.sum()} lay within the central 95% of their posterior predictive "
+            "distributions."
+        )
+    return [*sentences, *misfits(column_gaps(fit))]
 
 
 def _document(
-    markup: Markup, fit: Fit, opening: list[str], found: list[Answer], figures: dict[Path, str]
+    markup: Markup, fit: Fit, opening: str, found: list[Answer], figures: dict[Path, str]
 ) -> str:
     parts = [markup.heading("Method"), *map(markup.paragraph, methods(fit))]
-    parts += [markup.heading("Results"), *map(markup.paragraph, filter(None, opening))]
+    parts += [markup.heading("Results"), markup.paragraph(opening)]
     for number, (made, sentences) in enumerate(found, 1):
         pointer = f"Table {number} shows the {made.cells.title.lower()}."
         parts += [
@@ -104,6 +113,11 @@ def _document(
             markup.table(made.cells, number),
         ]
     parts += [markup.figure(*figure, number) for number, figure in enumerate(figures.items(), 1)]
+    if notes := [*fit.bound.remarks(), *fit.bound.findings(fit.posterior, fit.parameters)]:
+        parts += [
+            markup.heading("For the author, and not for print"),
+            *map(markup.paragraph, notes),
+        ]
     return markup.document(parts)
 
 
@@ -136,10 +150,7 @@ def write_results(
                 "results with --overwrite (overwrite=True in Python)."
             )
         found = [Answer(table(fit), []), *answers(fit, contrasts)]
-        opening = [
-            " ".join(_about_the_fit(fit)),
-            *fit.bound.findings(fit.posterior, fit.parameters),
-        ]
+        opening = " ".join(_about_the_fit(fit))
         figures = {name: plot(fit, name) for name in names}
         for file, name in images.items():
             with replacing(file) as temporary:

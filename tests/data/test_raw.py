@@ -138,3 +138,8 @@ def test_a_go_no_go_export_has_no_key_for_no_go():
     labels = RECODED["labels"] | {"category": CATEGORIES | {"old_": "miss", "new_": "cr"}}
     raw = RawData(export, columns=RECODED["columns"], labels=labels, untimed=["miss", "cr"])
     pd.testing.assert_frame_equal(rows_of(read_trials(MODEL, raw)), expected)
+    with pytest.raises(InputError, match="give --timeouts untimed"):
+        read_trials(MODEL, export, untimed=["miss", "cr"], deadline=1000)
+    renamed = export.rename(columns={"rt": "resp.rt"}).fillna({"category": CLEAN["category"]})
+    lost = read_trials(MODEL, renamed, columns={"rt": "resp.rt"}, untimed="is.na(rt)")
+    pd.testing.assert_frame_equal(rows_of(lost), expected)

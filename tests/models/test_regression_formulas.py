@@ -163,3 +163,10 @@ def test_errors_name_the_cause(formulas, options, message):
     table = DESIGN[DESIGN["lab"] == "A"].assign(rt=400.0 + 7 * np.arange(80) % 81)
     with pytest.raises(rtmpt.InputError, match=message):
         BoundRegression.read(formulas, table, **options)
+
+
+def test_a_covariate_may_be_called_group():
+    table = pd.DataFrame({"person": np.repeat(range(4), 5), "rt": 400.0 + np.arange(20) ** 2})
+    bound = BoundRegression.read("rt ~ group", table.assign(group=np.repeat(["old", "young"], 10)))
+    assert bound.predictors.groups == ["all"]
+    assert "group[young]" in bound.predictors.coefficient_labels

@@ -65,7 +65,7 @@ def test_results_from_the_shell(fit, tmp_path):
     effect = rtmpt.contrast(fit, "d in a - d in b")["median"][0]
     for part in (
         f"The effect of group on d (a {MINUS} b) was {effect:.2f}, 95% HDI [",
-        "for a difference from 1 against none",
+        "a difference from 1.",
         "The order d in a > d in b had a posterior probability",
         "at least 200 iterations, which were discarded",
         "t/no = (1-d)",
