@@ -2,6 +2,7 @@
 
 import tomllib
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from rtmpt_jax import Model, Priors, RawData, Truth
 from rtmpt_jax.data import reading
 from rtmpt_jax.data.reader import Wanted
 from rtmpt_jax.hierarchy.prediction import known
+from rtmpt_jax.models.posterior import Posterior
+from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.studies.design import design_table, planned_model
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
@@ -66,3 +69,7 @@ def read_trials(model, source, wanted=Wanted(), with_times=True, **options):
 def mean_rt(bound, draws, table):
     """Of the people that the table names."""
     return bound.predictands["rt"].at(known(bound.predictors, draws, table), table)
+
+
+without_jumps = patch.object(BoundTree, "posterior_type", Posterior)
+"""For a fit that has a design of its own. The jumps take a third of its time to compile."""

@@ -23,12 +23,12 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 _SLOWEST = (
-    "test_tutorials",
     "test_joint_distribution",
     "test_runner",
     "test_formula_fit",
     "test_fit",
-    "test_diffusion_fit",
+    "test_tree_likelihood",
+    "test_regression",
     "test_kinds_of_time",
 )
 

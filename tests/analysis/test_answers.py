@@ -117,7 +117,8 @@ def test_checks_pass_on_the_model_and_reject_misfit(fit, trials):
     assert table["group"].tolist() == ["overall"] * 3 + ["a"] * 3 + ["b"] * 3
     assert (table["p_value"] > 0.02).all()
     two_humps = trials.assign(rt=400 + 600 * (np.arange(len(trials)) % 2) + trials["rt"] / 10)
-    assert rtmpt.checks(rtmpt.fit(SMALL, two_humps, **QUICK), draws=200)["p_value"][2] < 0.01
+    misfit = replace(fit, bound=BoundTree.read(SMALL, two_humps, contaminants=False))
+    assert rtmpt.checks(misfit, draws=200)["p_value"][2] < 0.01
     firm = ALIKE | {"probit_mean": -1, "probit_sd": 0.05}
     assert (
         rtmpt.checks(rtmpt.fit(SMALL, trials, priors=firm, **QUICK), draws=200)["p_value"][0] < 0.01

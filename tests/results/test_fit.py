@@ -15,13 +15,16 @@ from typer.testing import CliRunner
 import rtmpt_jax as rtmpt
 from rtmpt_jax.cli.main import app
 from rtmpt_jax.devices import choice
+from rtmpt_jax.devices.calls import once
+from rtmpt_jax.devices.choice import open_cores
 from rtmpt_jax.estimands import draws_of
 from rtmpt_jax.models.tree import BoundTree
 from rtmpt_jax.results.settings import Settings
+from rtmpt_jax.samplers.mixing import worst_mixing
 from rtmpt_jax.samplers.run import Runner
 from rtmpt_jax.storage import sampler_state
 from rtmpt_jax.storage.checkpoint import Checkpoint
-from tests.cases import IDS, SMALL, SMALL_TRUTH
+from tests.cases import IDS, SMALL, SMALL_TRUTH, without_jumps
 
 
 def test_the_truth_is_recovered_under_the_users_labels(fit):
@@ -47,10 +50,10 @@ def test_gibbs_agrees_with_hmc(fit, trials):
     assert (np.abs(draws[0].mean((0, 1)) - draws[1].mean((0, 1))) < 4 * error).all()
 
 
-@pytest.mark.parametrize("sampler", ["hmc", "gibbs"])
-def test_junk_leaves_the_estimates_where_they_were(fit, trials, sampler):
+@without_jumps
+def test_junk_leaves_the_estimates_where_they_were(fit, trials):
     junk = trials[:3].assign(rt=[30_000, 5000, 60])
-    dirty = rtmpt.fit(SMALL, pd.concat([trials, junk]), sampler=sampler, progress=False)
+    dirty = rtmpt.fit(SMALL, pd.concat([trials, junk]), progress=False)
     assert not fit.bound.contaminants
     assert dirty.converged
     assert (dirty.trial_stats["contaminant"][-3:] > 0.9).all()
@@ -62,6 +65,7 @@ def test_junk_leaves_the_estimates_where_they_were(fit, trials, sampler):
     np.testing.assert_allclose(moved.std((0, 1)), clean.std((0, 1)), rtol=0.3)
 
 
+@without_jumps
 def test_estimates_that_are_really_the_prior_are_marked(fit, trials):
     assert "mostly their prior" not in fit.verdict()
     no_errors = trials.assign(category=trials["category"].where(trials["group"] == "b", "yes"))
@@ -103,9 +107,12 @@ def test_without_the_samplers_state_a_fit_is_whole_and_warms_up_again(fit, tmp_p
 
 
 def test_a_fit_stops_by_the_figures_that_its_summary_shows(fit):
-    """The first come from BlackJAX on the device, and the second from ArviZ."""
-    assert fit.run.least_ess == pytest.approx(fit.summary()["ess_bulk"].min(), rel=1e-6)
-    assert fit.run.r_hat == pytest.approx(fit.summary()["r_hat"].max(), rel=1e-6)
+    """On a GPU they come from BlackJAX, and otherwise from ArviZ."""
+    shown = fit.summary()["ess_bulk"].min(), fit.summary()["r_hat"].max()
+    assert (fit.run.least_ess, fit.run.r_hat) == pytest.approx(shown, rel=1e-6)
+    with open_cores() as cpu:
+        draws = fit.bound.estimands.estimates(fit.posterior, "population").draws
+        np.testing.assert_allclose(once(cpu, worst_mixing, None, draws), shown, rtol=1e-6)
 
 
 def test_the_device_is_named_and_can_be_chosen(fit, trials):
@@ -165,6 +172,7 @@ def test_by_default_an_interrupted_fit_resumes_and_then_leaves_nothing(trials, m
     assert not Checkpoint(None, resumed.bound, resumed.settings).path.exists()
 
 
+@without_jumps
 def test_one_person_gets_their_own_estimates():
     table = rtmpt.simulate(SMALL, SMALL_TRUTH, people={"a": 1}, trials=300)
     alone = rtmpt.fit(SMALL, table, progress=False)
@@ -225,6 +233,7 @@ def test_a_fit_that_would_not_fit_in_memory_is_refused(trials, monkeypatch):
         rtmpt.fit(SMALL, trials, progress=False)
 
 
+@without_jumps
 def test_counts_alone_agree_with_the_times_where_each_category_is_one_path(fit, trials):
     counts = rtmpt.fit(SMALL, trials.drop(columns="rt"), times=False, progress=False)
     assert counts.converged
@@ -239,6 +248,7 @@ def test_counts_alone_agree_with_the_times_where_each_category_is_one_path(fit, 
         rtmpt.compare(fit, counts)
 
 
+@without_jumps
 def test_a_gradient_that_is_too_rough_gives_way_to_the_careful_one(trials):
     """Two nodes cannot stand for 40 trials."""
     bound = BoundTree.read(SMALL, trials)

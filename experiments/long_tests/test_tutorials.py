@@ -1,28 +1,29 @@
 """Each tutorial's code runs, and finds what its text says."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
-TUTORIALS = Path(__file__).parents[1] / "docs/tutorials"
+TUTORIALS = Path(__file__).parents[2] / "docs/tutorials"
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    def run(name, left_out=""):
+    def run(name):
         monkeypatch.chdir(tmp_path)
         names = {}
         text = (TUTORIALS / name).read_text(encoding="utf-8")
         for block in re.findall(r"```python\n(.*?)```", text, re.S):
-            exec(block.replace(left_out, ""), names)
+            exec(block, names)
         return names
 
     return run
 
 
 def test_first_fit(run):
-    found = run("first_fit.md", left_out=', "exponential-exgaussian"')  # which doubles the time
+    found = run("first_fit.md")
     assert found["fit"].converged
     assert found["checks"]["p_value"].min() > 0.02
     assert found["orders"].winner == "guess first"
@@ -43,3 +44,11 @@ def test_numpyro(run):
     for name, true in found["truth"].items():
         assert abs(found["draws"][name].mean() - true) < 4 * found["draws"][name].std(), name
     assert found["draws"]["r"].std() < 0.03
+
+
+def test_paper(run, shared, tmp_path):
+    shutil.copy(shared / "data/pleskac2018_shooter.csv", tmp_path)
+    assert run("paper.md")["fit"].converged
+    text = Path("paper/results.md").read_text(encoding="utf-8")
+    assert "a deadline of 630 ms" in text
+    assert "The effect of race on A" in text
