@@ -21,7 +21,7 @@ import rtmpt_jax as rtmpt
 from rtmpt_jax.analysis.orders import KINDS, Orders, Rival
 from rtmpt_jax.integration import modes
 
-SHORT = {"kinds": KINDS[:2], "ess": 150, "r_hat": 1.05, "max_iterations": 750, "progress": False}
+SHORT = {"kinds": KINDS[:2], "ess": 150, "r_hat": 1.05, "max_iterations": 2500, "progress": False}
 
 
 def real(number: int) -> tuple[Orders, str]:

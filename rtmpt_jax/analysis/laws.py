@@ -20,6 +20,7 @@ from rtmpt_jax.models.regression import DEFAULT_DISTRIBUTION, BoundRegression, r
 from rtmpt_jax.progress import working
 from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.tables import show
+from rtmpt_jax.storage.checkpoint import one_job
 
 FORMS = {
     "exponential": "{x}",
@@ -75,6 +76,7 @@ def law_formulas(formula: str, covariate: str, rank_from: str) -> dict[str, str]
     return {name: f"{target}~{NAME.sub(written(form), terms)}" for name, form in FORMS.items()}
 
 
+@one_job()
 def compare_laws(
     formula: str | Sequence[str],
     trials: Source,

@@ -25,7 +25,7 @@ from rtmpt_jax.results.fit import Fit
 from rtmpt_jax.results.settings import Settings
 from rtmpt_jax.results.tables import show
 from rtmpt_jax.samplers.evidence import Evidence
-from rtmpt_jax.storage.checkpoint import Checkpoint
+from rtmpt_jax.storage.checkpoint import one_job
 from rtmpt_jax.trees.model import Model, as_model
 
 KINDS = ("exponential-normal", "exponential-exgaussian", "wald-normal", "diffusion-student")
@@ -176,6 +176,7 @@ def _posed(
     return bounds, notes
 
 
+@one_job()
 def compare_orders(
     models: Mapping[str, Model | PathLike],
     trials: Source,
@@ -216,10 +217,6 @@ def compare_orders(
         if progress:
             print(f"Fit {number} of {len(bounds)}: '{rival.order}', {rival.kind}", file=sys.stderr)
         path = checkpoint and f"{checkpoint}.{number}"
-        fits[rival] = Fit.sampled(bound, settings, None, path, device, progress, keep=True)
+        fits[rival] = Fit.sampled(bound, settings, None, path, device, progress)
     with working("Weighing the evidence", progress):
-        orders = Orders.of(fits, notes)
-    if checkpoint is None:
-        for bound in bounds.values():
-            Checkpoint(None, bound, settings).finish()
-    return orders
+        return Orders.of(fits, notes)

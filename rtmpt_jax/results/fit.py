@@ -55,10 +55,9 @@ class Fit:
         checkpoint: PathLike | None = None,
         device: str = "auto",
         progress: bool = True,
-        keep: bool = False,
     ) -> "Fit":
         versions = {name: version(name) for name in ("rtmpt-jax", "jax", "blackjax")}
-        sampled = sample(bound, settings, start, checkpoint, device, progress, keep)
+        sampled = sample(bound, settings, start, checkpoint, device, progress)
         return cls(bound, settings, *sampled, versions)
 
     @property

@@ -82,12 +82,8 @@ def sample(
     checkpoint: PathLike | None,
     device: str,
     progress: bool,
-    keep: bool,
 ) -> Sampled:
-    """Sample until the goal is met or the budget is spent. Without a run, it warms up first.
-
-    With ``keep``, a checkpoint in the cache outlasts the fit.
-    """
+    """Sample until the goal is met or the budget is spent. Without a run, it warms up first."""
     hardware = chosen_devices(device, batched=False)[0]
     require_memory(bound.target, bound.estimands.size, hardware)
     sampler, store = bound.sampler(settings.sampler), Checkpoint(checkpoint, bound, settings)
@@ -116,8 +112,7 @@ def sample(
                     show(f"Weighing {len(draws.modes)} modes")
                     draws = Integrals(bound, evaluator, draws, settings.seed).reweighed()
                 stats = trial_stats(bound, evaluator, draws)
-                if not keep:
-                    store.finish()
+                store.finish()
             finally:
                 store.save()
             return Sampled(draws, stats, log, where.name, run)

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import time
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from dataclasses import asdict
 from functools import cached_property
 from importlib import metadata
@@ -118,7 +120,25 @@ class Checkpoint:
 
     def finish(self) -> None:
         """The fit's results are in hand."""
-        if self._temporary:
+        if (finished := _finished_in_job.get()) is not None:
+            finished.append(self)
+        elif self._temporary:
             self._unsaved = None
             with suppress(OSError):
                 self.path.unlink()
+
+
+_finished_in_job: ContextVar[list[Checkpoint] | None] = ContextVar("finished", default=None)
+
+
+@contextmanager
+def one_job() -> Iterator[None]:
+    """Of several fits. Their checkpoints stay in the cache until all of it has ended well."""
+    finished: list[Checkpoint] = []
+    token = _finished_in_job.set(finished)
+    try:
+        yield
+    finally:
+        _finished_in_job.reset(token)
+    for checkpoint in finished:
+        checkpoint.finish()

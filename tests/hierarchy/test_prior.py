@@ -83,7 +83,7 @@ def test_a_named_coefficient_has_its_own_prior_and_the_others_keep_theirs():
     log_density = np.asarray(prior.log_density(draws))[normal].sum(0)
     assert abs(log_density.mean() + entropy) < 4 * stats.sem(log_density)
     assert written["motor[all]: f[b]"].std() == pytest.approx(200, rel=4 / np.sqrt(2 * count))
-    assert "The coefficient d: f[b] was Normal(0.4, 0.05)" in bound.methods()
+    assert "The coefficient d: f[b] was Normal(0.4, 0.05)" in bound.prior_words()
 
 
 @pytest.mark.parametrize(

@@ -203,7 +203,7 @@ def test_gibbs_says_that_it_is_exponential_only():
 
 
 def test_the_papers_priors_are_the_r_packages():
-    words = planned(SMALL, process_times="diffusion", priors="paper").methods()
+    words = planned(SMALL, process_times="diffusion", priors="paper").prior_words()
     for stated in (
         "threshold[d] were Normal(the link of 0.8, 0.228)",
         "drift[d] were Normal(the link of 0, 1)",
