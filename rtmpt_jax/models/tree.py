@@ -265,6 +265,7 @@ class BoundTree(BoundModel):
         remarks = tree_remarks.about_design(self.model, self.predictors, self.times)
         if self.times:
             remarks += tree_remarks.about_motor_times(self.model, self.trials.untimed)
+            remarks += tree_remarks.about_sums(self.model, self.trials.untimed)
             remarks += tree_remarks.about_untimed(self.model, self.trials.untimed)
         if self.times and not self.contaminants:
             remarks += tree_remarks.about_extreme_times(self.trials.table)

@@ -73,6 +73,23 @@ def about_untimed(model: Model, untimed: Sequence[Category]) -> list[str]:
     ]
 
 
+def about_sums(model: Model, untimed: Sequence[Category]) -> list[str]:
+    """Times that are always passed together. A diffusion's are tied to its probability."""
+    paths: dict[str, list[int]] = {}
+    for number, path in enumerate(x for x in model.possible_paths if x[:2] not in untimed):
+        for edge in filter(model.is_timed, path.edges):
+            paths.setdefault(str(model.meaning[edge.time]), []).append(number)
+    together: dict[tuple[int, ...], list[str]] = {}
+    for time, numbers in paths.items() if model.process_times != "diffusion" else ():
+        together.setdefault(tuple(numbers), []).append(time)
+    return [
+        f"The times {' and '.join(natural_order(times))} are on the same timed paths, so the data "
+        "cannot tell which is which. Report their sum, as a contrast."
+        for times in together.values()
+        if len(times) > 1
+    ]
+
+
 def about_motor_times(model: Model, untimed: Sequence[Category]) -> list[str]:
     """The categories of one tree are usually different keys."""
     sharing: dict[tuple[str, str], list[str]] = {}

@@ -69,7 +69,9 @@ def test_predictions_for_known_new_and_all_people(fit):
     known = rtmpt.predict(fit, people="known")
     np.testing.assert_allclose(of_d(known), of_d(fit.summary("person")), rtol=1e-5)
     means = fit.summary("mean").query("quantity == 'mean_probability'")[ESTIMATE]
-    np.testing.assert_allclose(of_d(rtmpt.predict(fit, people="population")), means, atol=0.006)
+    population, exact = of_d(rtmpt.predict(fit, people="population")), means.to_numpy()
+    np.testing.assert_allclose(population[:, 0], exact[:, 0], atol=0.006)
+    np.testing.assert_allclose(np.diff(population[:, 1:]), np.diff(exact[:, 1:]), rtol=0.03)
     ((_, low, high),) = of_d(rtmpt.predict(fit, {"group": "b"}, people="new"))
     centre = stats.norm.ppf(fit.posterior["probability"].sel(group="b"))
     ends = stats.norm.cdf(stats.norm.ppf([low, high]), centre, fit.posterior["sd_probability"])

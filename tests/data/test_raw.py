@@ -125,6 +125,9 @@ def test_untimed_categories_and_rows():
     bound = BoundTree.read(MODEL, table, untimed=["key == m", "missing(rt)"])
     assert (bound.trials.untimed, bound.untimed.trial.sum()) == (trials.untimed, 1)
     assert "Only untimed responses depend on dn+, g-, motor[new]," in bound.remarks()[-1]
+    tied = BoundTree.read(MODEL.restrict("do- = dn-"), CLEAN, untimed=["miss", "cr"])
+    assert "The times dn- and g+ are on the same timed paths" in tied.remarks()[-2]
+    assert "same timed paths" not in "".join(bound.remarks())
 
 
 def test_a_go_no_go_export_has_no_key_for_no_go():
