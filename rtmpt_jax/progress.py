@@ -28,6 +28,7 @@ class _Bar:
         self._printed_at: float | None = None
         """None until it is shown."""
         self.stage = ""
+        self._stages: set[str] = set()
 
     def start(self) -> None:
         self._printed_at = time.monotonic()
@@ -48,11 +49,12 @@ class _Bar:
         known = math.isfinite(seconds_left)
         left = f"about {timedelta(seconds=round(seconds_left))} left" if known else ""
         if not self._is_live and self._printed_at is not None:
-            if stage != self.stage:
+            if stage not in self._stages:
                 self._print(f"{stage}, {left}" if known else stage)
             elif done is not None and time.monotonic() - self._printed_at > _BETWEEN_LINES:
                 self._print(f"{stage}, {left or f'{min(done, 1):.0%}'}")
         self.stage = stage
+        self._stages.add(stage)
         self._bar.update(self._task, description=stage, left=left)
         if done is not None:
             self._bar.update(self._task, total=1.001, completed=min(done, 1))

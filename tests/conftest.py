@@ -19,7 +19,6 @@ settings.load_profile("quick")
 _SLOWEST = (
     "test_joint_distribution",
     "test_runner",
-    "test_formula_fit",
     "test_fit",
     "test_tree_likelihood",
     "test_regression",

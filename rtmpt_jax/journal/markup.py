@@ -68,9 +68,10 @@ class Html(Markup):
 
     def _row(self, tag: str, row: list[str], cells: Cells, rules: Sequence[str]) -> str:
         borders = "".join(f"border-{side}:{self._RULE};" for side in rules)
+        right = "right;white-space:nowrap" if tag == "td" else "right"
         parts = [
             f'<{tag} style="{borders}padding:2pt 8pt;font-weight:normal;'
-            f'text-align:{"right;white-space:nowrap" if is_number else "left"}">'
+            f'text-align:{right if is_number else "left"}">'
             f"{self.text(text)}</{tag}>"
             for text, is_number in zip(row, cells.is_number, strict=True)
         ]

@@ -103,6 +103,8 @@ def _text(table: pd.DataFrame, name: str) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         if name in _PROBABILITIES:
             return column.map(numbers.probability)
+        if name.startswith("cover_"):
+            return column.map(lambda percent: numbers.number(percent, 1))
         first = table.filter(["quantity", "measure", "statistic"]).assign(none="").iloc[:, 0]
         return _numbers(column, first)
     texts = column.astype(object).fillna("").map(str)
@@ -155,6 +157,8 @@ def journal_table(table: pd.DataFrame, title: str = "", notes: Sequence[str] = (
         is_repeated &= column == column.shift()
         text.isetitem(place, column.mask(is_repeated, ""))
     notes = [*notes, *(note for columns, note in words.NOTES.items() if {*columns} <= {*text})]
+    if "effect" in table and any(" x " in str(effect) for effect in table["effect"]):
+        notes = [*notes, words.INTERACTIONS]
     if table.filter(["mostly_prior"]).to_numpy().any():
         notes = [*notes, f"{_DAGGER}The data say little about this, so it is mostly its prior."]
     return Table(

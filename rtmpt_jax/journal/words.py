@@ -61,12 +61,10 @@ NOTES = {
     ("contrast", "bayes_factor"): "A Savage-Dickey Bayes factor above 1 favours a difference.",
     ("inequality", "bayes_factor"): "The Bayes factor is of the order over no restriction.",
     ("kind", "log_evidence"): "A larger log evidence is better, and a smaller LOO.",
-    ("effect", "contrast"): (
-        "Differences are of marginal means, with equal weights for the levels of other factors. On "
-        "this scale an interaction need not be 0 even if the formula has no such term."
-    ),
+    ("effect", "contrast"): "Differences are of marginal means, with equal weights for all levels.",
 }
 """For a table that shows these columns."""
+INTERACTIONS = "On this scale an interaction need not be 0, even if the formula has no such term."
 
 
 def spaced(name: str) -> str:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import rtmpt_jax as rtmpt
-from tests.cases import SMALL, without_jumps
+from tests.cases import SMALL
 
 STRONG, ITEMS = "$x^$ <b>strong", 30
 OPTIONS = {"formulas": ["d ~ f + (1 | word)", "d- ~ x"], "contaminants": True, "deadline": 1200}
@@ -19,7 +19,6 @@ TRUTH = rtmpt.Truth(
 
 
 @pytest.fixture(scope="module")
-@without_jumps
 def rich(tmp_path_factory):
     plan = pd.DataFrame({"word": [*range(ITEMS)] * 2, "f": np.repeat([STRONG, "weak"], ITEMS)})
     plan["x"] = np.random.default_rng(0).normal(size=len(plan))
