@@ -89,7 +89,7 @@ def read_trials(
     if "count" not in wanted.covariates:
         roles.append("count")
     names = {category.name for category in model.categories}
-    without_time = untimed.Untimed(model, texts(raw.untimed))
+    without_time = untimed.Untimed(model, texts(raw.untimed), planned)
     hints = [] if with_times else [name for name in names if not name.isdecimal()]
     reader = Reader(raw, roles, wanted, planned, hints)
     if not planned:

@@ -22,8 +22,9 @@ def _spellings(category: Category) -> tuple[str, str]:
 class Untimed:
     """Each of ``given`` is a category, a ``tree/category``, or a condition on the rows."""
 
-    def __init__(self, model: Model, given: Sequence[str]) -> None:
+    def __init__(self, model: Model, given: Sequence[str], planned: bool) -> None:
         self._model = model
+        self._are_the_models = planned or not model.numbered  # a table may count from 1
         known = list(dict.fromkeys(name for c in model.categories for name in _spellings(c)))
         spelled = as_in_model(pd.Series(given, dtype=str), known)
         self._names = [x for x in spelled if x in known or not is_condition(x)]
@@ -47,7 +48,7 @@ class Untimed:
         flags = rows[["tree", "category"]].assign(untimed=untimed, named=by_name)
         cells = flags.groupby(["tree", "category"])
         always = cells["untimed"].all() & (cells.size() >= _LEAST_TRIALS) | cells["named"].any()
-        names = () if self._model.numbered else self._names
+        names = self._names if self._are_the_models else ()
         return tuple(
             category
             for category in self._model.categories

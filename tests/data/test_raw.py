@@ -10,7 +10,7 @@ from rtmpt_jax import InputError, Model, RawData
 from rtmpt_jax.cli.main import app
 from rtmpt_jax.data.conditions import Condition
 from rtmpt_jax.models.tree import BoundTree
-from tests.cases import read_trials
+from tests.cases import planned, read_trials
 
 MODEL = Model.builtin("detect_guess")
 EXPORT = pd.DataFrame(
@@ -146,3 +146,11 @@ def test_a_go_no_go_export_has_no_key_for_no_go():
     renamed = export.rename(columns={"rt": "resp.rt"}).fillna({"category": CLEAN["category"]})
     lost = read_trials(MODEL, renamed, columns={"rt": "resp.rt"}, untimed="is.na(rt)")
     pd.testing.assert_frame_equal(rows_of(lost), expected)
+
+
+def test_untimed_categories_of_a_numbered_model():
+    model = Model.from_text("a\n1-a\n\nb\n1-b")
+    table = CLEAN.assign(tree=[1, 1, 2, 2] * 10, category=[1, 2, 3, 4] * 10)
+    expected = (("0", "1"), ("1", "3"))
+    assert read_trials(model, table, untimed=[2, 4]).untimed == expected
+    assert planned(model, untimed=[1, 3]).trials.untimed == expected
