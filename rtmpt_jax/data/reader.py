@@ -198,8 +198,9 @@ class Reader:
         if not timed.any():
             raise InputError("No trial has a time. Give --counts-only (times=False in Python).")
         column, person = self.column("rt")[timed], self.rows["person"].to_numpy()[timed]
-        inside = ~self.rule.outside_window(cells.numbers(column)).to_numpy()
-        median = cells.numbers(column).median()
+        as_written = cells.numbers(column)
+        inside = ~self.rule.outside_window(as_written).to_numpy()
+        median = as_written.median()
         if inside.mean() < 1 / 2 or _MOST_WINDOW * median < self.rule.high < np.inf:
             raise InputError(
                 "The window does not suit the times. Give it in the unit of the times, whose "

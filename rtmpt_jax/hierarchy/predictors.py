@@ -224,8 +224,8 @@ class Predictors:
         if not covariates and not columns:
             return Grain.PERSON
         values = predictor.rows[[*dict.fromkeys(covariates + columns)]].nunique()
-        is_discrete = (values <= _MOST_VALUES) | values.index.isin(predictor.factor_variables)
-        return Grain.CELL if is_discrete.all() else Grain.TRIAL
+        fits_in_cells = (values <= _MOST_VALUES) | values.index.isin(predictor.factor_variables)
+        return Grain.CELL if fits_in_cells.all() else Grain.TRIAL
 
     def cells(self, key: str) -> Int[np.ndarray, " trial"]:
         """Each trial's cell within its person, for a parameter of that grain, and otherwise 0."""

@@ -51,7 +51,7 @@ def _subject(kind: str, row: pd.Series) -> str:
     return f"The correlation of {row['first']} with {row['second']}"
 
 
-def _with_value(text: str) -> str:
+def _signs_in_words(text: str) -> str:
     return text.replace("> ", "over ").replace("< ", "under ")
 
 
@@ -59,9 +59,10 @@ def _about_orders(table: pd.DataFrame) -> list[str]:
     factors = zip(bayes_factors_in(table), bayes_factors_in(table, "against_rest"), strict=True)
     return [
         f"The order {row.inequality} had a posterior probability of "
-        f"{_with_value(numbers.probability(row.probability))}, against "
+        f"{_signs_in_words(numbers.probability(row.probability))}, against "
         f"{numbers.probability(row.prior_probability)} beforehand. Its Bayes factor was "
-        f"{_with_value(free)} over no restriction, and {_with_value(rest)} over all other orders."
+        f"{_signs_in_words(free)} over no restriction, and "
+        f"{_signs_in_words(rest)} over all other orders."
         for row, (free, rest) in zip(table.itertuples(), factors, strict=True)
     ]
 
@@ -79,7 +80,7 @@ def _sentences(kind: str, table: pd.DataFrame) -> list[str]:
             what += f" from {row['null']:g}" if row.get("null") else ""
             size = numbers.bayes_factor(max(factor, 1 / factor), bool(row.get("extrapolated")))
             side = "for" if factor > 1 else "against"
-            text += f", with a Bayes factor of {_with_value(size)} {side} a {what}"
+            text += f", with a Bayes factor of {_signs_in_words(size)} {side} a {what}"
         sentences.append(text + (" (it is mostly its prior)." if row.get("mostly_prior") else "."))
     return sentences
 
