@@ -1,5 +1,6 @@
 """Bayes factors for an order of values, by the encompassing prior (Klugkist & Hoijtink 2007)."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -60,7 +61,7 @@ def inequality(fit: Fit, order: str | Sequence[str]) -> pd.DataFrame:
             f"The fit's restrictions and priors {'imply' if before.any() else 'rule out'} "
             f"{' and '.join(stated)}. Times are in ms. Ask this of a fit that leaves it open."
         )
-    rounds = min(-(-_ENOUGH // min(before.sum(), (~before).sum())), _MOST_ROUNDS)
+    rounds = min(math.ceil(_ENOUGH / min(before.sum(), (~before).sum())), _MOST_ROUNDS)
     if rounds > 1:
         before = _holds(gaps, prior_draws(fit, rows, rounds * PRIOR_DRAWS))
     after = _holds(gaps, draws_of(fit.posterior, rows))

@@ -29,7 +29,7 @@ from rtmpt_jax.storage.checkpoint import one_job
 from rtmpt_jax.trees.model import Model, as_model
 
 KINDS = ("exponential-normal", "exponential-exgaussian", "wald-normal", "diffusion-student")
-_WANTED_ERROR, _MOST_ERROR = 1 / 5, 1 / 3  # as shares of the gap between two orders
+_WANTED_SHARE, _TOLERATED_SHARE = 1 / 5, 1 / 3  # errors, as shares of the gap between two orders
 _RARE = 0.05
 _SETTINGS = [field.name for field in fields(Settings) if field.name != "sampler"]
 _SET_BY_KIND = ("process_times", "motor_times", "times")
@@ -72,11 +72,11 @@ def _weighed(fits: dict[str, Fit]) -> tuple[pd.DataFrame, dict[str, pd.DataFrame
                 rough[order] = integration.evidence(math.inf)
             except InputError as problem:
                 rows[order]["problem"] = str(problem)
-        wanted = {order: max(GOOD_ERROR, _WANTED_ERROR * _gap(order, rough)) for order in rough}
+        wanted = {order: max(GOOD_ERROR, _WANTED_SHARE * _gap(order, rough)) for order in rough}
         found = {order: integrations[order].evidence(error) for order, error in wanted.items()}
     for order, evidence in found.items():
         try:
-            estimate, error = trusted(evidence, _MOST_ERROR * _gap(order, found))
+            estimate, error = trusted(evidence, _TOLERATED_SHARE * _gap(order, found))
             rows[order] |= {"log_evidence": estimate, "log_evidence_error": error}
         except InputError as problem:
             rows[order]["problem"] = str(problem)

@@ -71,13 +71,13 @@ class Forecast:
 
 
 def _with_labels(
-    table: pd.DataFrame, role: str, names: tuple[str, ...], known: Any
+    table: pd.DataFrame, role: str, names: tuple[str, ...], fitted: Any
 ) -> pd.DataFrame:
     """With a column ``role``, spelled as in the fit, if it has one under any of these names."""
     if (column := find_column(table, role, names)) is None:
         return table
     read = labels(column, role)
-    refuse_rows(read, ~read.isin(known), f"The {role} is not in the fit", "Correct the label.")
+    refuse_rows(read, ~read.isin(fitted), f"The {role} is not in the fit", "Correct the label.")
     return table.assign(**{role: read.to_numpy()})
 
 
