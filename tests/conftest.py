@@ -9,7 +9,7 @@ import tests.environment  # noqa: F401
 
 # isort: split
 import rtmpt_jax as rtmpt
-from rtmpt_jax.devices.programs import disk_cache, precision
+from rtmpt_jax.devices.programs import precision
 from rtmpt_kernels.fusion import CPU_OPTIONS
 from tests.cases import IDS, LAW, LAW_TRUTH, SMALL, SMALL_TRUTH, WORDS
 
@@ -41,7 +41,7 @@ def shared():
 
 @pytest.fixture
 def float64():
-    with precision(), disk_cache():
+    with precision():
         yield
 
 

@@ -7,8 +7,6 @@ import jax
 
 # Compiled code is shared by the test processes, and kept out of the user's own cache.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "compiled")
-jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"  # for the tests' own processes
 # The tests spend most of their time compiling. These flags halve that.
 _QUICK = "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
 if jax.__version__.startswith("0.10."):  # XLA aborts on a flag that it no longer knows

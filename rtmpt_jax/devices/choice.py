@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from rtmpt_jax.devices.batches import Batches
 from rtmpt_jax.devices.calls import Device
 from rtmpt_jax.devices.cores import Cores, cores
-from rtmpt_jax.devices.programs import Programs, disk_cache, precision
+from rtmpt_jax.devices.programs import Programs, precision
 from rtmpt_jax.devices.start import local_devices
 from rtmpt_jax.errors import InputError, listing
 
@@ -89,7 +89,7 @@ def host_bytes(root: Path = Path("/")) -> int:
 def open_cores() -> Iterator[Cores]:
     """Every core. BLAS gets no threads, which would spin on busy cores."""
     cpu, threads = _cpus()[0], ThreadPoolExecutor(cores())
-    with disk_cache(), precision(), jax.default_device(cpu), threadpool_limits(1, "blas"):
+    with precision(), jax.default_device(cpu), threadpool_limits(1, "blas"):
         try:
             yield Cores(Programs(cpu), threads)
         finally:

@@ -4,7 +4,7 @@ import gc
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,16 +12,13 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental.compilation_cache import compilation_cache
 
 from rtmpt_jax.devices.calls import Step
-from rtmpt_jax.files import cache_folder, prune_cache
-from rtmpt_kernels.fusion import CPU_OPTIONS, traced_for
+from rtmpt_jax.devices.program_cache import cached
+from rtmpt_kernels.fusion import CPU_OPTIONS, on_cpu, traced_for
 
 _MOST_PROGRAMS = 240  # a fit has about 16, and each holds about 8 MB
 _MOST_MAPS = 52_000  # Linux kills a process at 65,530, and each program holds hundreds
-_COMPILED = "compiled"
-_RAISE = "jax_raise_persistent_cache_errors"
 
 
 @dataclass
@@ -62,43 +59,10 @@ def precision() -> Iterator[None]:
     with (
         jax.enable_x64(True),
         jax.default_prng_impl("threefry2x32"),
+        jax.threefry_partitionable(True),
         jax.default_matmul_precision("highest"),
     ):
         yield
-
-
-@contextmanager
-def disk_cache() -> Iterator[None]:
-    """Keep compiled code between runs, unless the user has set up JAX's cache already."""
-    if jax.config.values["jax_compilation_cache_dir"]:
-        yield
-        return
-    compilation_cache.reset_cache()
-    prune_cache()
-    raised = jax.config.values[_RAISE]
-    jax.config.update("jax_compilation_cache_dir", str(cache_folder(_COMPILED)))
-    jax.config.update(_RAISE, True)
-    try:
-        yield
-    finally:
-        jax.config.update("jax_compilation_cache_dir", None)
-        jax.config.update(_RAISE, raised)
-        compilation_cache.reset_cache()
-
-
-def _compile(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
-    """JAX never replaces an entry of its disk cache that was cut short, so ours is emptied."""
-    try:
-        return lowered.compile()
-    except Exception as error:
-        folder = jax.config.values["jax_compilation_cache_dir"]
-        if folder != str(cache_folder(_COMPILED)) or "RESOURCE_EXHAUSTED" in str(error):
-            raise
-    for entry in Path(folder).glob("*"):
-        with suppress(OSError):
-            entry.unlink()
-    jax.config.update(_RAISE, False)  # a cache that cannot be written is no reason to stop
-    return lowered.compile()
 
 
 def _dtype(leaf: Any) -> np.dtype:
@@ -125,17 +89,23 @@ class Programs:
         self, step: Step, static: Hashable, *arguments: Any, in_place: bool = False
     ) -> jax.stages.Compiled:
         """With ``in_place`` the result takes over the memory of the first argument."""
-        entry = _entry((signature(step, static, arguments), self.device))
+        name = signature(step, static, arguments)
+        entry = _entry((name, self.device))
         with entry.lock, precision():
             if entry.program is None:
                 _make_room()
+                options = CPU_OPTIONS if self.device.platform == "cpu" else None
                 jitted = jax.jit(
                     partial(step, static),
                     donate_argnums=[0] if in_place else [],
-                    compiler_options=CPU_OPTIONS if self.device.platform == "cpu" else None,
+                    compiler_options=options,
                 )
                 with jax.default_device(self.device), traced_for(self.device.platform):
-                    entry.program = _compile(jitted.lower(*arguments))
+                    entry.program = cached(
+                        (name, in_place, options, on_cpu()),
+                        self.device,
+                        lambda: jitted.lower(*arguments).compile(),
+                    )
             return entry.program
 
     def prepare(self, step: Step, static: Hashable, *arguments: Any) -> None:

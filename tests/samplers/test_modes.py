@@ -11,7 +11,7 @@ import pytest
 from rtmpt_jax.devices.batches import Batches
 from rtmpt_jax.devices.calls import complete
 from rtmpt_jax.devices.pools import fetch
-from rtmpt_jax.devices.programs import Programs, disk_cache
+from rtmpt_jax.devices.programs import Programs
 from rtmpt_jax.estimands import Selection
 from rtmpt_jax.results import sampling
 from rtmpt_jax.results.draws import Outcome
@@ -130,8 +130,7 @@ def test_in_one_batch_each_posterior_gets_its_own_modes_and_a_broken_one_costs_o
 
     device = Batches(Programs(jax.devices()[0]), width=2, capacity=4, memory=1e9)
     works = (work(*numbered) for numbered in enumerate([0.25, np.nan, 1e-4, 0.75, 1e-4]))
-    with disk_cache():
-        runs = dict(complete(device, works))
+    runs = dict(complete(device, works))
     assert runs[1] is None
     assert [len(runs[number].modes) for number in (0, 2, 3)] == [2, 1, 2]
     assert (runs[4].thin, runs[4].length, runs[4].met) == (2, 750, False)
