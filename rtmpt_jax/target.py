@@ -43,6 +43,12 @@ class Responses(NamedTuple):
     """In seconds. It is infinite for a time-out, and NaN for a response without a time."""
 
 
+class Proposal(NamedTuple):
+    position: Position
+    correction: Scalar
+    """What Metropolis-Hastings adds to its gain in log density."""
+
+
 class Pointwise(NamedTuple):
     log_likelihood: Float[Array, " trial"]
     contaminant: Float[Array, " trial"]
@@ -67,6 +73,10 @@ class Target(Protocol):
 
     def observe(self, data: Data, responses: Responses) -> Data:
         """The data with these responses to its design."""
+
+    def without_trials(self, data: Data) -> Data:
+        """Enough for all but `pointwise`, `replicate` and Gibbs sampling. Its shapes seldom change
+        when a few trials do, so the steps that take it need not compile again."""
 
     def start(self, key: PRNGKeyArray, data: Data) -> Position:
         """A random starting point. Starts are dispersed enough to fall into different modes."""

@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 from unittest.mock import patch
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -14,6 +15,8 @@ from rtmpt_jax.data.reader import Wanted
 from rtmpt_jax.hierarchy.prediction import known
 from rtmpt_jax.models.posterior import Posterior
 from rtmpt_jax.models.tree import BoundTree
+from rtmpt_jax.samplers import hmc, jumps
+from rtmpt_jax.samplers.chain import Chain
 from rtmpt_jax.studies.design import design_table, planned_model
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
@@ -69,6 +72,14 @@ def read_trials(model, source, wanted=Wanted(), with_times=True, **options):
 def mean_rt(bound, draws, table):
     """Of the people that the table names."""
     return bound.predictands["rt"].at(known(bound.predictors, draws, table), table)
+
+
+def jumped(target, key, position, table, data):
+    """The position after one jump was offered."""
+    offer_key, accept_key = jax.random.split(key)
+    chain = Chain(position, target.log_density(position, data))
+    proposal = jumps.offer(target, offer_key, position, table, True, data)
+    return hmc.accept_or_reject(target, accept_key, chain, proposal, data)[0].position
 
 
 without_jumps = patch.object(BoundTree, "posterior_type", Posterior)

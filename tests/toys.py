@@ -56,6 +56,9 @@ class TwoModes:
     def observe(self, data, responses):
         return data._replace(observed=responses)
 
+    def without_trials(self, data):
+        return data
+
     def draw(self, key, population, data):
         return {"x": 10 * jax.random.normal(key, (2,))}
 

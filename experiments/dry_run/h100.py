@@ -92,10 +92,13 @@ def _counts(call: Call) -> dict[str, float]:
         *_, tuning, thin, _ = arguments
         iteration = np.arange(CHUNK * thin)
         steps = np.ceil(tuning.steps * hmc.length_jitter(iteration)).mean()
+        due = jumps.is_due(tuning.jumps, iteration).mean()
         return {
             "iterations": CHUNK * thin,
             "leapfrog": steps + 1,
-            "jump": jumps.is_due(tuning.jumps, iteration).mean(),
+            "moves": 1 + due,
+            "jump": due / (1 + due),
+            "trajectory": 1 / (1 + due),
         }
     if step is metric.estimate_metric:
         sizes = call.static[1].dimensions

@@ -17,6 +17,7 @@ from rtmpt_jax.samplers.chain import CHAINS, CHUNK, Tuning
 from rtmpt_jax.samplers.engine import Engine
 from rtmpt_jax.samplers.metric import estimate_metric
 from rtmpt_jax.samplers.search import climb
+from rtmpt_jax.samplers.valleys import Valleys
 from rtmpt_jax.studies.design import design_table, planned_model
 from rtmpt_jax.trees.model import Model
 
@@ -69,7 +70,8 @@ def compiled_chunk(bound, sampler: str):
         design = jax.tree.map(jax.numpy.asarray, design)
         observed, chain, metric = jax.eval_shape(state, np.zeros(2, np.uint32))
         working_prior = disagreements.WorkingPrior(*np.ones((2, target.dimensions.block)))
-        tuning = Tuning(metric, 0.1, 20.0, disagreements.as_jumps([], working_prior, None, False))
+        jumps = disagreements.as_jumps([], working_prior, None, False)
+        tuning = Tuning(metric, 0.1, 20.0, jumps, Valleys.none(target.dimensions.means))
         call = Engine(target, design, observed, (1,)).advance(
             advance, _stacked(chain, CHAINS), tuning
         )
@@ -85,18 +87,18 @@ def compiled_chunk(bound, sampler: str):
 def report() -> None:
     """The exact density's repairs are left out, since they are rare. Its series makes one pass."""
     rows, none = {}, {"iterations": CHUNK, "leapfrog": 0, "sweeps": 0, "jump": 0, "repair": 0}
-    none |= {"passes": 1, "panels": 0, "narrow": 0}
+    none |= {"moves": 1, "trajectory": 1, "passes": 1, "panels": 0, "narrow": 0}
     for name, (bound, sampler) in cases().items():
         loops = traffic.loops(compiled_chunk(bound, sampler))
         rest = np.array(traffic.totals(loops, none))
         parts = {"the rest of an iteration": rest}
-        for scope, part in [
-            ("leapfrog", "a leapfrog step"),
-            ("sweeps", "a sweep"),
-            ("jump", "a jump"),
-        ]:
-            if any(loop.turns == scope for loop in loops):
-                parts[part] = traffic.totals(loops, none | {scope: 1}) - rest
+        for part, turns in {
+            "a leapfrog step": {"leapfrog": 1},
+            "a sweep": {"sweeps": 1},
+            "a jump": {"moves": 2, "jump": 1 / 2, "trajectory": 1 / 2},
+        }.items():
+            if any(loop.turns in set(turns) - {"moves"} for loop in loops):
+                parts[part] = traffic.totals(loops, none | turns) - rest
         for part, (kernels, moved) in parts.items():
             rows[name, part] = round(kernels / CHUNK), moved / CHUNK / WIDTH / CHAINS / 1e6
     print(f"A dry run for an H100, in batches of {WIDTH * CHAINS} chains: counts, not timings.")

@@ -51,9 +51,9 @@ def _turns(compiled) -> list[int | str]:
                 yield from visit(body, int(known[1]) if known else scope)
             else:
                 branches = [x for x in re.findall(r"%[\w.-]+", rest) if x in computations]
-                longest = max(branches, key=lambda branch: len(computations[branch]))
-                for branch in branches:  # but for a jump's offer, every branch counts as taken
-                    yield from visit(branch, scope if (scope, branch) == ("jump", longest) else 1)
+                turns = ("jump", "trajectory") if scope == "jump" else [1] * len(branches)
+                for branch, taken in zip(branches, turns, strict=True):
+                    yield from visit(branch, taken)
 
     return list(visit(entry, 1))
 

@@ -34,6 +34,12 @@ def tile_width(typical_count: float) -> int:
     return 16 if typical_count >= 48 else 8 if typical_count >= 10 else 4
 
 
+def rounded_up(count: int, bits: int) -> int:
+    """To this many leading binary digits, so that like data sets share compiled code."""
+    step = 2 ** max(0, count.bit_length() - bits)
+    return -(-count // step) * step
+
+
 def seats(cell: Indices, place: Indices, count: Indices, width: int) -> tuple[Indices, Indices]:
     """The row and the tile of trials sorted by cell, given their places and each cell's count."""
     needed = -(-count // width)

@@ -39,7 +39,7 @@ class Effects(NamedTuple):
 
     def absorbed(self, weights: Float[Array, "mean parameter member"]) -> Float[Array, " mean"]:
         """The means' coordinates include this share of the effects, so need not move with them."""
-        return (weights * self.values).sum((1, 2))
+        return weights.reshape(len(weights), -1) @ self.values.ravel()
 
     @classmethod
     def drawn(cls, key: PRNGKeyArray, factor: Matrix, xi: Vector, members: int) -> "Effects":

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from rtmpt_jax.hierarchy.link_values import LinkValues, OnGrid
 from rtmpt_jax.likelihoods.contaminants import CONTAMINANTS, mixed
-from rtmpt_jax.likelihoods.protocol import Categorical, Data, Likelihood, Observed
+from rtmpt_jax.likelihoods.protocol import NO_TRIALS, Categorical, Data, Likelihood, Observed
 from rtmpt_jax.target import Pointwise, Responses, Scalar
 
 _DEADLINE_TRIES = 1000
@@ -33,6 +33,11 @@ class Late(NamedTuple):
 
 def logit_at_occasions(logit: OnGrid, data: Data) -> Float[Array, " occasion"]:
     return logit.ravel()[data.schedule.occasions.logit_place]
+
+
+def _counted(counts: Array, log_probabilities: Array) -> Scalar:
+    """What never happened may be impossible."""
+    return (counts * jnp.where(counts > 0, log_probabilities, 0)).sum()
 
 
 @dataclass(frozen=True)
@@ -69,12 +74,25 @@ class Observation:
             timeouts = jax.ops.segment_sum(late.astype(float), schedule.occasion, occasions)
         if self.contaminants:
             of_time = schedule.contaminant.log_density(jnp.where(timed, responses.rt, 1))
-            as_contaminant = of_time - jnp.log(schedule.choices.astype(float))
+            as_contaminant = (
+                of_time - jnp.log(schedule.occasions.choices.astype(float))[schedule.occasion]
+            )
             place = schedule.occasions.logit_place[schedule.occasion]
             answered = jax.ops.segment_sum(timed.astype(float), place, self.logit_size)
         times = responses._replace(rt=jnp.where(timed, responses.rt, jnp.inf))
         packed, ceiling = self.likelihood.pack(data, times)
         return Observed(responses, packed, ceiling, timeouts, as_contaminant, answered, untimed)
+
+    def without_trials(self, data: Data) -> Data:
+        schedule = data.schedule._replace(
+            person=NO_TRIALS, occasion=NO_TRIALS, first_category=NO_TRIALS
+        )
+        if schedule.untimed is not None:
+            schedule = schedule._replace(untimed=schedule.untimed._replace(trial=NO_TRIALS))
+        observed = data.seen._replace(
+            responses=Responses(NO_TRIALS, NO_TRIALS), as_contaminant=NO_TRIALS
+        )
+        return self.likelihood.without_trials(data._replace(schedule=schedule, observed=observed))
 
     def inputs(self, links: LinkValues, data: Data) -> Inputs:
         logit = links.stacked(CONTAMINANTS) if self.contaminants else None
@@ -98,8 +116,7 @@ class Observation:
         tree, schedule = self._categorical, data.schedule
         own = tree.chances(inputs.task, data)
         floor = jnp.finfo(own.dtype).eps * own + jnp.finfo(own.dtype).tiny ** 0.5
-        choices = jax.ops.segment_max(schedule.choices, schedule.occasion, own.shape[1])
-        other = 1 / choices.astype(own.dtype)
+        other = 1 / schedule.occasions.choices.astype(own.dtype)
         if self.timeouts:
             late = tree.late_chances(inputs.task, data, exact)
             other_late = jnp.exp(schedule.contaminant.log_survival(schedule.occasions.deadline))
@@ -133,18 +150,19 @@ class Observation:
             values -= self.log_in_time(self.late(inputs, data))[occasion]
         return Pointwise(values, share)
 
-    def steering(self, inputs: Inputs, data: Data) -> Scalar:
-        """Its gradient is nearly that of the summed `pointwise`."""
+    def summed(self, inputs: Inputs, data: Data, exact: bool) -> Scalar:
+        """The sum of `pointwise`. Unless it is ``exact``, only its gradient is nearly right."""
         trials, timeouts = data.schedule.occasions.trials, data.seen.timeouts
-        value = self.likelihood.steering(inputs.task, inputs.logit, data)
+        of_timed = self.likelihood.summed if exact else self.likelihood.steering
+        value = of_timed(inputs.task, inputs.logit, data)
         if inputs.logit is not None:
             value -= data.seen.answered @ jax.nn.softplus(inputs.logit).ravel()
         if data.seen.untimed is not None:
-            value += (data.seen.untimed * self.untimed(inputs, data, False).log_likelihood).sum()
+            value += _counted(data.seen.untimed, self.untimed(inputs, data, exact).log_likelihood)
         if self.timeouts == "recorded":
-            value += timeouts @ self.late(inputs, data, exact=False).log_probability
+            value += _counted(timeouts, self.late(inputs, data, exact).log_probability)
         if self.timeouts == "unrecorded":
-            value -= trials @ self.log_in_time(self.late(inputs, data, exact=False))
+            value -= _counted(trials, self.log_in_time(self.late(inputs, data, exact)))
         return value
 
     def _attempt(self, key: PRNGKeyArray, inputs: Inputs, data: Data) -> Responses:
@@ -154,8 +172,8 @@ class Observation:
             return responses
         logit = logit_at_occasions(inputs.logit, data)[schedule.occasion]
         chosen, rt = schedule.contaminant.draw(mixture_key, logit)
-        first = schedule.first_category
-        guess = jax.random.randint(choice_key, first.shape, first, first + schedule.choices)
+        first, choices = schedule.first_category, schedule.occasions.choices[schedule.occasion]
+        guess = jax.random.randint(choice_key, first.shape, first, first + choices)
         return Responses(
             jnp.where(chosen, guess, responses.category), jnp.where(chosen, rt, responses.rt)
         )

@@ -15,8 +15,10 @@ from rtmpt_jax.hierarchy.structure import Design, Grid
 from rtmpt_jax.likelihoods.contaminants import Contaminant
 from rtmpt_jax.parameters.people import People
 from rtmpt_jax.target import Responses, Scalar
+from rtmpt_kernels.arrays import as_input
 
 Trials = Float[Array, " trial"]
+NO_TRIALS = as_input(np.zeros(0, int))
 Layout = TypeVar("Layout")
 """A likelihood's own arrays about the design."""
 Packed = TypeVar("Packed")
@@ -32,6 +34,8 @@ class Occasions(NamedTuple):
     trials: Float[Array, " occasion"]
     logit_place: Int[Array, " occasion"]
     """In the flattened grid of the contaminants' logit."""
+    choices: Int[Array, " occasion"]
+    """How many categories its trials could end in."""
 
 
 class Untimed(NamedTuple):
@@ -49,8 +53,6 @@ class Schedule(NamedTuple):
     occasion: Int[Array, " trial"]
     occasions: Occasions
     first_category: Int[Array, " trial"]
-    choices: Int[Array, " trial"]
-    """How many categories it could end in."""
     contaminant: Contaminant
     untimed: Untimed | None = None
 
@@ -109,6 +111,9 @@ class Likelihood(Protocol[Layout, Packed, Inputs]):
     ) -> tuple[Packed, People | None]:
         """Also any ceiling that the responses put on each person's shift."""
 
+    def without_trials(self, data: Data[Layout, Packed]) -> Data[Layout, Packed]:
+        """With `NO_TRIALS` for each of its own arrays that runs along the trials."""
+
     def guess(self, key: PRNGKeyArray, data: Data[Layout, Packed]) -> Mapping[str, list[People]]:
         """By kind of parameter, dispersed link values for each estimated one."""
 
@@ -119,14 +124,17 @@ class Likelihood(Protocol[Layout, Packed, Inputs]):
     ) -> Trials:
         """Per second, and exact once any contaminant is added. A time-out's value is not read."""
 
+    def summed(self, inputs: Inputs, logit: OnGrid | None, data: Data[Layout, Packed]) -> Scalar:
+        """The log density of all timed responses, to each of which a contaminant adds its own
+        times exp(``logit``)."""
+
     def log_survival(
         self, inputs: Inputs, data: Data[Layout, Packed], exact: bool
     ) -> Float[Array, " occasion"]:
         """Of no response by the deadline. JAX can differentiate the one that is not ``exact``."""
 
     def steering(self, inputs: Inputs, logit: OnGrid | None, data: Data[Layout, Packed]) -> Scalar:
-        """Its gradient is nearly that of the responses' summed log density, to which a contaminant
-        adds its own times exp(``logit``). Its value may mean nothing."""
+        """Its gradient is nearly that of `summed`. Its value may mean nothing."""
 
     def draw(self, key: PRNGKeyArray, inputs: Inputs, data: Data[Layout, Packed]) -> Responses: ...
 

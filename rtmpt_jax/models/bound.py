@@ -250,14 +250,15 @@ class BoundModel(ABC):
             deadline[occasion] = rows["deadline"]
         if self.contaminants:
             place[occasion] = arrangement.grids[CONTAMINANTS.key].place
+        choices = np.ones(count, int)
+        choices[occasion] = arrangement.choices
         trials = np.bincount(occasion, minlength=count).astype(float)
         contaminant = np.log(self._prior.shared(MEDIAN)), self._prior.shared(LOG_SD)
         return Schedule(
             person=as_input(self.predictors.codes[PERSON]),
             occasion=as_input(occasion),
-            occasions=Occasions(as_input(deadline), as_input(trials), as_input(place)),
+            occasions=Occasions._make(map(as_input, (deadline, trials, place, choices))),
             first_category=as_input(arrangement.first_category),
-            choices=as_input(arrangement.choices),
             contaminant=Contaminant._make(map(as_input, contaminant)),
             untimed=self.untimed,
         )

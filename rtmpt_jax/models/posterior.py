@@ -60,6 +60,9 @@ class Posterior:
     def observe(self, data: Data, responses: Responses) -> Data:
         return data._replace(observed=self.observation.observe(data, responses))
 
+    def without_trials(self, data: Data) -> Data:
+        return self.observation.without_trials(data)
+
     def unpack(self, position: Position, data: Data) -> tuple[State, Scalar]:
         """The state, and the normalised log prior density of the position."""
         parts = self.positions.split(position)
@@ -89,7 +92,9 @@ class Posterior:
 
     def log_density(self, position: Position, data: Data) -> Scalar:
         state, log_prior = self.unpack(position, data)
-        return log_prior + self.pointwise(state.values, data).log_likelihood.sum()
+        return log_prior + self.observation.summed(
+            self.inputs(state.values, data), data, exact=True
+        )
 
     def _gradient(
         self, point: Array, unpack: Callable[[Array, Data], tuple[State, Scalar]], data: Data
@@ -101,7 +106,7 @@ class Posterior:
         def steering(point: Array) -> Scalar:
             state, log_prior = unpack(point, low_data)
             inputs = in_precision(self.inputs(state.values, low_data), precision)
-            return log_prior + self.observation.steering(inputs, data)
+            return log_prior + self.observation.summed(inputs, data, exact=False)
 
         return jax.grad(steering)(point.astype(np.float32)).astype(point.dtype)
 

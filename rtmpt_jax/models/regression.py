@@ -139,7 +139,7 @@ class BoundRegression(BoundModel):
         return self.predictors.terms[RATE.name].predictor
 
     def _arrange(self) -> Arrangement:
-        return arrange(DISTRIBUTIONS[self.distribution], self.predictors)
+        return arrange(DISTRIBUTIONS[self.distribution], self.predictors, self.planned)
 
     @property
     def likelihood(self) -> RegressionLikelihood:

@@ -114,7 +114,8 @@ def _labelled(
 ) -> tuple[xr.Dataset, xr.Dataset]:
     """The posterior, and the named parameters."""
     chains, draws, size = positions.shape
-    flat = evaluator.over(_read_out, [positions.astype(np.float32).reshape(-1, size)])
+    rows = positions.astype(np.float32).reshape(-1, size)
+    flat = evaluator.without_trials().over(_read_out, [rows])
     reported, parameters = jax.tree.map(lambda x: x.reshape(chains, draws, *x.shape[1:]), flat)
     return bound.estimands.dataset(reported), bound.schema.named(parameters)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
 
@@ -38,6 +38,10 @@ class Evaluator:
     target: Target
     data: Data
     cpu: Cores
+
+    def without_trials(self) -> "Evaluator":
+        """For steps that can do with `Target.without_trials`."""
+        return replace(self, data=self.target.without_trials(self.data))
 
     def pieces(
         self, step: Step, draws: Sequence[Any], *shared: Any, size: int = CHUNK, target: Any = None

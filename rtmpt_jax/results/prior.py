@@ -26,7 +26,7 @@ def prior_draws(
     every = bound.estimands.rows("population", "mean")
     with evaluator_for(bound) as evaluator:
         static = evaluator.target, Selection.of(every)
-        draws = evaluator.over(_from_prior, [keys], size=1000, target=static)
+        draws = evaluator.without_trials().over(_from_prior, [keys], size=1000, target=static)
     return draws[:, pd.Index(every["key"]).get_indexer(rows["key"])]
 
 

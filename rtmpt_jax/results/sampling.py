@@ -20,6 +20,7 @@ from rtmpt_jax.results.diagnostics import JUDGED
 from rtmpt_jax.results.draws import Draws, draws_of_run, trial_stats
 from rtmpt_jax.results.evaluator import evaluator_for
 from rtmpt_jax.results.settings import Settings
+from rtmpt_jax.samplers import hmc
 from rtmpt_jax.samplers.chain import CHUNK
 from rtmpt_jax.samplers.convergence import Goal
 from rtmpt_jax.samplers.engine import Engine
@@ -102,7 +103,9 @@ def sample(
         show("Compiling")
         with evaluator_for(bound) as evaluator:
             where = for_one_fit(hardware, evaluator.cpu)
-            engine = Engine(bound.target, bound.data, evaluator.data.observed, (settings.seed,))
+            data = evaluator.without_trials().data if sampler is hmc.advance else evaluator.data
+            design = data._replace(observed=None)
+            engine = Engine(bound.target, design, data.observed, (settings.seed,))
             runner = Runner(engine, sampler, goal, show, SCREENING if bound.integrable else STAGES)
             try:
                 run = calls.run(where, _to_the_end(runner, run, log, store, show))

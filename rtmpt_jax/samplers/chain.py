@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from rtmpt_jax.devices.pools import Held
 from rtmpt_jax.samplers.jumps import Jumps
+from rtmpt_jax.samplers.valleys import Valleys
 from rtmpt_jax.target import Position, Scalar, Target
 
 CHAINS = 4
@@ -32,6 +33,7 @@ class Tuning(NamedTuple):
     steps: float
     """The mean number of leapfrog steps in a trajectory."""
     jumps: Jumps | None = None
+    valleys: Valleys = Valleys.none(1)
 
 
 class Statistics(NamedTuple):

@@ -81,4 +81,5 @@ class Engine:
         offers = 0 if tuning.jumps is None else min(int(tuning.jumps.used), CYCLE)
         rest = _EXACT_DENSITY * (1 + offers / CYCLE)
         arguments = Each(self.keys()), Each(chains), tuning, Common(thin), adapt
-        return self.call(sampler, *arguments, keep=2, cost=tuning.steps + rest)
+        trajectories = 1 + float(tuning.valleys.height.sum())  # a guess
+        return self.call(sampler, *arguments, keep=2, cost=trajectories * (tuning.steps + rest))

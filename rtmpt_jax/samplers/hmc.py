@@ -18,9 +18,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from rtmpt_jax.samplers import jumps
 from rtmpt_jax.samplers.chain import CHUNK, Advanced, Chain, Statistics, Tuning
 from rtmpt_jax.samplers.metric import Metric
-from rtmpt_jax.target import Data, Jumping, Position, Scalar, Target
-from rtmpt_kernels.fusion import materialize
-from rtmpt_kernels.lockstep import longest
+from rtmpt_jax.samplers.valleys import Valleys
+from rtmpt_jax.target import Data, Jumping, Position, Proposal, Scalar, Target
+from rtmpt_kernels.fusion import in_precision, materialize
+from rtmpt_kernels.lockstep import batched_like, longest
 
 MAX_STEPS = 1000
 _TARGET_ACCEPTANCE = 0.8
@@ -33,14 +34,17 @@ def _kinetic_energy(momentum: Position) -> Scalar:
 
 
 def whitened_gradient(
-    target: Target, metric: Metric, origin: Position, data: Data
+    target: Target, metric: Metric, origin: Position, data: Data, valleys: Valleys | None = None
 ) -> Callable[[Position], Position]:
     """The gradient as a function of the whitened displacement from ``origin``."""
     low = origin.astype(jnp.float32)
 
     def gradient(displacement: Position) -> Position:
         position = materialize(low + metric.unwhiten(displacement))
-        return metric.pull_back(materialize(target.approximate_gradient(position, data)))
+        slope = target.approximate_gradient(position, data)
+        if valleys is not None:
+            slope += in_precision(valleys, slope.dtype).slope(position)
+        return metric.pull_back(materialize(slope))
 
     return gradient
 
@@ -70,7 +74,7 @@ def trajectory(
         return displacement + jnp.where(i < steps, step_size, 0) * momentum, momentum
 
     with jax.named_scope("leapfrog"):
-        start = 0 * first, first  # batched from the start, which spares vmap a second pass
+        start = batched_like(jnp.zeros_like(first), first), first
         displacement, last = jax.lax.fori_loop(0, longest(steps) + 1, leapfrog, start)
     gain = _kinetic_energy(last.astype(float)) - _kinetic_energy(first.astype(float))
     sound = (jnp.abs(gain) < _DIVERGENCE + len(first)) & jnp.isfinite(displacement).all()
@@ -89,6 +93,97 @@ class Transition(NamedTuple):
     energy: Scalar
 
 
+def accept_or_reject(
+    target: Target, key: PRNGKeyArray, chain: Chain, proposal: Proposal, data: Data
+) -> tuple[Chain, Scalar]:
+    """The chain after a Metropolis-Hastings decision, and the log ratio that it rested on."""
+    moved = Chain(proposal.position, target.log_density(proposal.position, data))
+    surplus = safe_energy_diff(-chain.log_density, -proposal.correction - moved.log_density)
+    chain, _ = static_binomial_sampling(key, surplus, chain, moved)
+    return chain, surplus
+
+
+def _trajectory_end(
+    target: Target,
+    key: PRNGKeyArray,
+    chain: Chain,
+    tuning: Tuning,
+    steps: Int[Array, ""],
+    data: Data,
+) -> tuple[Proposal, Scalar]:
+    """With the valleys filled. Also the energy at its start."""
+    jitter_key, momentum_key = jax.random.split(key)
+    scale = 0.4 + 0.8 * jnp.sqrt(jax.random.uniform(jitter_key))  # small steps leave narrow places
+    valleys, momentum = tuning.valleys, fresh_momentum(momentum_key, len(chain.position))
+    gradient = whitened_gradient(target, tuning.metric, chain.position, data, valleys)
+    displacement, gain = trajectory(momentum, gradient, tuning.step_size * scale, steps)
+    position = materialize(chain.position + tuning.metric.unwhiten(displacement))
+    correction = valleys.filling(position) - valleys.filling(chain.position) - gain
+    energy = _kinetic_energy(momentum.astype(float)) - chain.log_density
+    return Proposal(position, correction), energy
+
+
+class _Moves(NamedTuple):
+    """An iteration under way."""
+
+    count: Int[Array, ""]
+    jump_waits: Bool[Array, ""]
+    """These two are the same in a whole batch."""
+    chain: Chain
+    travels: Bool[Array, ""]
+    """Whether it needs another trajectory."""
+    made: Transition
+
+
+def _moved(
+    target: Target,
+    key: PRNGKeyArray,
+    chain: Chain,
+    tuning: Tuning,
+    iteration: Int[Array, ""],
+    data: Data,
+) -> tuple[Chain, Transition]:
+    """Trajectories until a position is kept, and then a jump if one is due.
+
+    All are turns of one loop, so that the exact density compiles once. The acceptance and the
+    energy that it reports are the first trajectory's.
+    """
+    steps = jnp.ceil(tuning.steps * length_jitter(iteration)).astype(jnp.int32)
+    table = tuning.jumps if isinstance(target, Jumping) else None
+    due = jnp.array(False) if table is None else jumps.is_due(table, iteration)
+
+    def propose(key: PRNGKeyArray, chain: Chain, is_trajectory: Array) -> tuple[Proposal, Scalar]:
+        end = partial(_trajectory_end, target, key, chain, tuning, steps, data)
+        if table is None or not isinstance(target, Jumping):
+            return end()
+        offer = partial(jumps.offer, target, key, chain.position, table, due, data)
+        with jax.named_scope("jump"):
+            return jax.lax.cond(is_trajectory, end, lambda: (offer(), jnp.zeros(())))
+
+    def move(moves: _Moves) -> _Moves:
+        count, jump_waits, chain, travels, made = moves
+        propose_key, accept_key, keep_key = jax.random.split(jax.random.fold_in(key, count), 3)
+        is_trajectory = longest(travels)
+        proposal, energy = propose(propose_key, chain, is_trajectory)
+        correction = jnp.where(travels == is_trajectory, proposal.correction, -jnp.inf)
+        proposal = proposal._replace(correction=correction)  # a kept position waits for the batch
+        chain, surplus = accept_or_reject(target, accept_key, chain, proposal, data)
+        made = Transition(
+            acceptance=jnp.where(count == 0, jnp.exp(jnp.minimum(surplus, 0)), made.acceptance),
+            diverged=made.diverged | (travels & (surplus < -_DIVERGENCE)),
+            steps=made.steps + travels * steps,
+            energy=jnp.where(count == 0, energy, made.energy),
+        )
+        travels &= jax.random.exponential(keep_key) < tuning.valleys.filling(chain.position)
+        return _Moves(count + 1, jump_waits & is_trajectory, chain, travels, made)
+
+    nothing = Transition(jnp.zeros(()), jnp.array(False), jnp.zeros_like(steps), jnp.zeros(()))
+    start = _Moves(jnp.array(0), longest(due), *batched_like((chain, True, nothing), key))
+    with jax.named_scope("moves"):
+        end = jax.lax.while_loop(lambda x: longest(x.travels) | x.jump_waits, move, start)
+    return end.chain, end.made
+
+
 def step(
     target: Target,
     key: PRNGKeyArray,
@@ -98,33 +193,14 @@ def step(
     data: Data,
 ) -> tuple[Chain, Transition]:
     """A trajectory, perhaps a jump, and interweaving."""
-    jitter_key, momentum_key, accept_key, gibbs_key, jump_key = jax.random.split(key, 5)
-    steps = jnp.ceil(tuning.steps * length_jitter(iteration)).astype(jnp.int32)
-    scale = 0.4 + 0.8 * jnp.sqrt(jax.random.uniform(jitter_key))  # small steps leave narrow places
-    momentum = fresh_momentum(momentum_key, len(chain.position))
-    energy = _kinetic_energy(momentum.astype(float)) - chain.log_density
-    displacement, gain = trajectory(
-        momentum,
-        whitened_gradient(target, tuning.metric, chain.position, data),
-        tuning.step_size * scale,
-        steps,
-    )
-    position = materialize(chain.position + tuning.metric.unwhiten(displacement))
-    proposal = Chain(position, target.log_density(position, data))
-    surplus = safe_energy_diff(-chain.log_density, gain - proposal.log_density)
-    chain, (_, acceptance, _) = static_binomial_sampling(accept_key, surplus, chain, proposal)
-    if tuning.jumps is not None and isinstance(target, Jumping):
-        here, due = (chain.position, chain.log_density), jumps.is_due(tuning.jumps, iteration)
-        offer = partial(jumps.attempt, target, jump_key, *here, tuning.jumps, due, data)
-        with jax.named_scope("jump"):
-            chain = Chain(*jax.lax.cond(longest(due), offer, lambda: here))
-
+    key, gibbs_key = jax.random.split(key)
+    chain, made = _moved(target, key, chain, tuning, iteration, data)
     position, change = target.interweave(gibbs_key, chain.position, data)
     sound = jnp.isfinite(change)
     chain = Chain(
         jnp.where(sound, position, chain.position), chain.log_density + jnp.where(sound, change, 0)
     )
-    return chain, Transition(acceptance, surplus < -_DIVERGENCE, steps, energy)
+    return chain, made
 
 
 def advance(
@@ -150,10 +226,9 @@ def advance(
         sums = jnp.where(jnp.arange(CHUNK) == draw, summed, sums)
         return chain, step_size, positions, sums
 
-    # A zero that vmap takes for the chain's own. From a constant it would trace the loop twice.
-    zero = 0.0 * jax.random.uniform(key)
     positions = jnp.tile(chain.position.astype(jnp.float32), (CHUNK, 1))
-    start = chain, tuning.step_size + zero, positions, jnp.full((len(is_summed), CHUNK), zero)
+    step_size, sums = jnp.asarray(tuning.step_size, float), jnp.zeros((len(is_summed), CHUNK))
+    start = batched_like((chain, step_size, positions, sums), key)
     with jax.named_scope("iterations"):
         chain, step_size, positions, sums = jax.lax.fori_loop(0, CHUNK * thin, iterate, start)
     accepted, divergences, steps, energy = sums

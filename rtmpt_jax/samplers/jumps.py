@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from rtmpt_jax.target import Data, Jumping, Position, Scalar
+from rtmpt_jax.target import Data, Jumping, Position, Proposal, Scalar
 from rtmpt_kernels.fusion import each
 
 CYCLE = 4  # iterations; each jump adds one offer to them, until every iteration has one
@@ -49,10 +48,8 @@ def _gaussians(
 
 def _propose(
     target: Jumping, key: PRNGKeyArray, position: Position, jump: tuple[Array, ...], data: Data
-) -> tuple[Position, Scalar]:
-    """A proposal, and what Metropolis-Hastings adds to its gain in log density.
-
-    The person is mapped from one side's Gaussian to the other's. Moving only what the sides
+) -> Proposal:
+    """The person is mapped from one side's Gaussian to the other's. Moving only what the sides
     disagree on would break the correlations that the others have settled on.
 
     It leads from the nearer side to the other, so it must end nearer to that one to be reversible.
@@ -67,7 +64,7 @@ def _propose(
     proposal, correction = target.move_person(key, position, person, moved - current, data)
     sound = (side(centre, scale, moved) != here) & jnp.isfinite(correction)
     correction = jnp.where(sound, correction + jnp.log(stretch).sum(), -jnp.inf)
-    return jnp.where(sound, proposal, position), correction
+    return Proposal(jnp.where(sound, proposal, position), correction)
 
 
 def log_mass(
@@ -92,21 +89,17 @@ def is_due(jumps: Jumps, iteration: Int[Array, ""]) -> Bool[Array, ""]:
     return iteration % CYCLE < jumps.used
 
 
-def attempt(
+def offer(
     target: Jumping,
     key: PRNGKeyArray,
     position: Position,
-    log_density: Scalar,
     jumps: Jumps,
     due: Bool[Array, ""],
     data: Data,
-) -> tuple[Position, Scalar]:
-    """If it is due, offer one of the jumps, and perhaps take it. That costs one exact density."""
-    pick_key, key, accept_key = jax.random.split(key, 3)
-    pick = jax.random.randint(pick_key, (), 0, jumps.used)
+) -> Proposal:
+    """One of the jumps. Unless it is due, it cannot be accepted."""
+    pick_key, key = jax.random.split(key)
+    pick = (jax.random.uniform(pick_key) * jumps.used).astype(int)
     jump = tuple(jnp.asarray(x)[pick] for x in jumps[1:])
     moved, correction = _propose(target, key, position, jump, data)
-    moved, correction = jnp.where(due, moved, position), jnp.where(due, correction, -jnp.inf)
-    new = moved, target.log_density(moved, data)
-    surplus = safe_energy_diff(-log_density, -correction - new[1])
-    return static_binomial_sampling(accept_key, surplus, (position, log_density), new)[0]
+    return Proposal(jnp.where(due, moved, position), jnp.where(due, correction, -jnp.inf))

@@ -23,6 +23,7 @@ from rtmpt_jax.samplers.evidence import Evidence
 from rtmpt_jax.samplers.explorers import Explorer, explorers_of, linked
 from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.modes import STAGES, Mode, settle, shared_out
+from rtmpt_jax.samplers.valleys import find_valleys
 from rtmpt_jax.samplers.warmup import explore
 
 CHECK_EVERY = 250  # draws
@@ -34,7 +35,8 @@ _RETUNINGS = 2
 MOST_DIVERGENT = 0.01  # of the trajectories; beyond this the step size is halved, at most
 _HALVINGS = 4  # this often
 _EASING = 1.5  # the step size falls by this much after a chunk with any divergence, at most
-_EASINGS = 2  # this often
+_EASINGS = 2  # this often, and only while more of all trajectories have diverged than this:
+_RARE_DIVERGENCES = 0.001
 _HOPELESS = 1.3  # in R-hat, after the last retuning and this many iterations:
 _PATIENCE = 2000
 
@@ -98,9 +100,12 @@ class Run(NamedTuple):
         return sum(int(chunk.statistics.divergences.sum()) for chunk in chunks)
 
     @property
+    def divergent_share(self) -> float:
+        return self.divergences / max(1, len(self.modes) * CHAINS * self.length * self.thin)
+
+    @property
     def divergent(self) -> bool:
-        trajectories = len(self.modes) * CHAINS * self.length * self.thin
-        return self.divergences > MOST_DIVERGENT * trajectories
+        return self.divergent_share > MOST_DIVERGENT
 
     @property
     def unsettled_people(self) -> list[int]:
@@ -161,6 +166,11 @@ def _with_urgent_jumps(mode: Mode, urgent: Sequence[int]) -> Mode:
     if not urgent or mode.tuning.jumps is None:
         return mode
     return mode._replace(tuning=mode.tuning._replace(jumps=favouring(mode.tuning.jumps, urgent)))
+
+
+def _with_valleys_filled(mode: Mode, chunks: Sequence[Chunk]) -> Mode:
+    means = np.concatenate([np.vstack(chunk.statistics.means) for chunk in chunks])
+    return mode._replace(tuning=mode.tuning._replace(valleys=find_valleys(means)))
 
 
 def _explorers(modes: list[Mode]) -> list[Explorer]:
@@ -228,7 +238,9 @@ class Runner:
             mode._replace(chains=chains, chunks=[*mode.chunks, Chunk(positions, statistics)])
             for mode, (chains, positions, statistics, _) in zip(run.modes, results, strict=True)
         ]
-        if run.easings < _EASINGS and any(m.chunks[-1].statistics.divergences.any() for m in modes):
+        has_diverged = any(mode.chunks[-1].statistics.divergences.any() for mode in modes)
+        is_rare = run._replace(modes=modes).divergent_share <= _RARE_DIVERGENCES
+        if run.easings < _EASINGS and has_diverged and not is_rare:
             modes = [_with_smaller_steps(mode, _EASING) for mode in modes]
             run = run._replace(easings=run.easings + 1)
             if run.length < 2 * CHUNK:  # so early, the draws are better counted as warm-up
@@ -256,7 +268,8 @@ class Runner:
         )
 
     def _mended(self, run: Run) -> Work[Run]:
-        """Tune afresh if modes have met, or HMC is slow or diverges; thin if the store is full."""
+        """Tune afresh if modes have met, or HMC is slow or diverges. Fill the valleys that the
+        draws show, and thin if the store is full."""
         iterations = run.length * run.thin
         poor = (
             self.sampler is hmc.advance
@@ -270,7 +283,11 @@ class Runner:
             self.report("Tuning again")
             modes = [m._replace(chains=fetch(m.chains)._replace(latent=())) for m in run.modes]
             run = run._replace(retunings=run.retunings + int(poor), halvings=run.halvings + halve)
-            return (yield from self._settled(_explorers(modes), modes[0].tuning.jumps, run))
+            run = yield from self._settled(_explorers(modes), modes[0].tuning.jumps, run)
+            chunks = [chunk for mode in modes for chunk in mode.chunks]
+            return run._replace(modes=[_with_valleys_filled(mode, chunks) for mode in run.modes])
+        if iterations <= _PATIENCE:
+            run = run._replace(modes=[_with_valleys_filled(m, m.chunks) for m in run.modes])
         if run.unsettled:
             run = run._replace(modes=list(map(_with_urgent_jumps, run.modes, run.unsettled)))
         if run.length >= MOST_DRAWS:

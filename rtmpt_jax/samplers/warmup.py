@@ -26,6 +26,7 @@ from rtmpt_jax.samplers.explorers import (
 from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.metric import METRIC_DRAWS, Metric, estimate_metric
 from rtmpt_jax.samplers.search import FIRST_STEP_SIZE, climb, representatives
+from rtmpt_jax.samplers.valleys import Valleys
 from rtmpt_jax.target import Data, Position, Scalar, Target
 from rtmpt_kernels.fusion import each
 
@@ -133,9 +134,11 @@ def tune(
     ((metric, widest),) = yield [engine.call(estimate_metric, *arguments, keep=1)]
     chains, chunks, duration = four_chains(group), [], stage.duration * widest
 
+    level = Valleys.none(engine.target.dimensions.means)
+
     def with_step_size(step_size: float) -> Tuning:
         steps = min(stage.most_steps, duration / step_size) if math.isfinite(duration) else 1
-        return Tuning(metric, float(step_size), float(steps), jumps)
+        return Tuning(metric, float(step_size), float(steps), jumps, level)
 
     tuning = with_step_size(median(explorer.step_size for explorer in group))
     for rate in stage.rates:

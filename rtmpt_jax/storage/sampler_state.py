@@ -19,11 +19,12 @@ from rtmpt_jax.samplers.jumps import Jumps
 from rtmpt_jax.samplers.metric import Metric
 from rtmpt_jax.samplers.modes import Mode
 from rtmpt_jax.samplers.run import Run, in_chunks, joined
+from rtmpt_jax.samplers.valleys import Valleys
 
 VERSION = 5
 _RECORDS: dict[str, Callable[..., Any]] = {
     record.__name__: record
-    for record in (Run, Mode, Chain, Tuning, Metric, Jumps, Chunk, Statistics, Evidence)
+    for record in (Run, Mode, Chain, Tuning, Metric, Jumps, Valleys, Chunk, Statistics, Evidence)
 }
 
 

@@ -37,7 +37,9 @@ def builds(tmp_path, monkeypatch):
         monkeypatch.setattr(
             programs,
             "cached",
-            lambda recipe, device, build: cached(recipe, device, lambda: built.append(1) or build()),
+            lambda recipe, device, build: cached(
+                recipe, device, lambda: built.append(1) or build()
+            ),
         )
         return Programs(jax.devices("cpu")[0]).run(step, static, *arguments), bool(built)
 
@@ -70,8 +72,8 @@ def test_models_share_a_program_only_if_they_are_alike():
         return before
 
     others = [
-        file(SMALL.restrict("g = 0.4")),
-        file(SMALL.restrict("g = 0.41")),
+        file(SMALL.restrict("d = 0.4")),
+        file(SMALL.restrict("d = 0.41")),
         file(contaminants=True),
         file(motor_times="student"),
         file(process_times="diffusion"),

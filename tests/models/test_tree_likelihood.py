@@ -38,7 +38,10 @@ RICH = {"formulas": ["g+ ~ x", "g ~ 1 + (1 | item)"], "contaminants": True, "dea
 
 def evaluate(target, key, population, data):
     parameters = target.draw(key, population, data)
-    return target.report(parameters, data), target.pointwise(parameters, data)
+    summed = target.observation.summed(
+        target.inputs(parameters, data), target.without_trials(data), exact=True
+    )
+    return target.report(parameters, data), target.pointwise(parameters, data), summed
 
 
 def by_hand(row, reported, bound):
@@ -128,7 +131,7 @@ def test_items_covariates_contaminants_and_deadlines_together(
     target, population, grid = bound.target, bound.population(TRUTH), np.array([0.5, 0.7, 1e6])
     with open_cores() as device:
         data = observed_data(bound, device)
-        reported, pointwise = once(device, evaluate, target, key_for(1), population, data)
+        reported, pointwise, summed = once(device, evaluate, target, key_for(1), population, data)
         (category, rt), counts = once(
             device, many_replicates, target, key_for(1), population, data, grid
         )
@@ -138,6 +141,7 @@ def test_items_covariates_contaminants_and_deadlines_together(
     rows = bound.trials.table.iloc[bound.order].itertuples()
     expected = np.array([by_hand(row, reported, bound) for row in rows])
     np.testing.assert_allclose(np.transpose(pointwise), expected, atol=1e-8, rtol=0)
+    assert summed == pytest.approx(expected[:, 0].sum(), abs=1e-7)
     simulated = (
         (category[..., None] == np.arange(4))[..., None] & (rt[..., None, None] < grid)
     ).sum(1)
@@ -294,7 +298,7 @@ def test_formulas_for_the_motor_sd_and_the_contaminants_keep_the_quadrature():
     assert (bound.likelihood.units, bound.likelihood.packing.nodes > 0) == (6, True)
     with open_cores() as device:
         data = observed_data(bound, device)
-        reported, found = once(
+        reported, found, _ = once(
             device, evaluate, bound.target, key_for(1), bound.population(truth), data
         )
         np.testing.assert_allclose(

@@ -17,12 +17,13 @@ from rtmpt_jax.models import gibbs
 from rtmpt_jax.samplers import hmc, jumps
 from rtmpt_jax.samplers.chain import Chain, Tuning
 from rtmpt_jax.samplers.metric import Metric
+from rtmpt_jax.samplers.valleys import Valleys
 from rtmpt_jax.target import Responses
 from rtmpt_kernels.fusion import CPU_OPTIONS
 from rtmpt_kernels.latent import Latent
 from rtmpt_kernels.layout import PAD
 from rtmpt_kernels.variates import gamma
-from tests.cases import AWKWARD, INFORMATIVE, planned
+from tests.cases import AWKWARD, INFORMATIVE, jumped, planned
 
 pytestmark = pytest.mark.usefixtures("float64")
 CHAINS, STEPS, LIMIT = 200, 60, 4.0
@@ -120,7 +121,12 @@ def hmc_transition(bound, key, state, design):
     metric = Metric(position, dense, jnp.ones(sizes.diagonal, jnp.float32), blocks, 0.0)
     chain = Chain(position, target.log_density(position, data))
     iteration = jax.random.randint(length_key, (), 0, 50)
-    chain, _ = hmc.step(target, key, chain, Tuning(metric, 0.15, 13.0), iteration, data)
+    # Any filling must keep the posterior. This one lies across two of the prior's means.
+    height = np.where(np.arange(sizes.means) < 2, 0.5, 0.0)
+    valleys = Valleys(np.full(sizes.means, 0.3), np.full(sizes.means, 0.6), height)
+    chain, _ = hmc.step(
+        target, key, chain, Tuning(metric, 0.15, 13.0, None, valleys), iteration, data
+    )
     return target.state(chain.position, data)
 
 
@@ -155,10 +161,6 @@ def test_jumps_keep_the_prior():
     def transition(bound, key, state, design):
         data_key, key = jax.random.split(key)
         data = target.observe(design, target.replicate(data_key, state.values, design))
-        position = target.position(state, data)
-        density = target.log_density(position, data)
-        return target.state(
-            jumps.attempt(target, key, position, density, known, True, data)[0], data
-        )
+        return target.state(jumped(target, key, target.position(state, data), known, data), data)
 
     assert np.abs(z_scores(FACTORS, transition, moves=0.02)).max() < LIMIT

@@ -18,6 +18,7 @@ from rtmpt_jax.samplers.disagreements import find_jumps
 from rtmpt_jax.samplers.engine import Engine
 from rtmpt_jax.samplers.explorers import Explorer
 from rtmpt_jax.target import Jumping
+from tests.cases import jumped
 from tests.toys import Given
 
 PEOPLE, SPLIT = 9, 4
@@ -65,8 +66,7 @@ def test_jumps_are_taken_often_and_weigh_the_modes():
         history[:, SPLIT] += rng.normal(0.3, 0.3, 50)
 
     def crosses(key, position, found):
-        density = target.log_density(position, None)
-        moved, _ = jumps.attempt(target, key, position, density, found, True, None)
+        moved = jumped(target, key, position, found, None)
         return moved[SPLIT] * position[SPLIT] < 0
 
     explorers = [Explorer(None, [Chunk(np.array(rough), None)], i, 0.1, None, None) for i in (0, 1)]

@@ -12,7 +12,7 @@ from rtmpt_jax.likelihoods.regression.likelihood import RegressionLayout, Regres
 from rtmpt_jax.parameters.table import INTERCEPT
 from rtmpt_jax.times.regression.shifted import RATE, Shifted
 from rtmpt_kernels.arrays import as_input
-from rtmpt_kernels.packing import seats, tile_width
+from rtmpt_kernels.packing import rounded_up, seats, tile_width
 
 
 def _person_coefficients(predictors: Predictors, rate: Terms) -> PersonSums:
@@ -30,11 +30,15 @@ def _person_coefficients(predictors: Predictors, rate: Terms) -> PersonSums:
     return person_sums(sums)
 
 
-def arrange(distribution: Shifted, predictors: Predictors) -> Arrangement:
+def arrange(distribution: Shifted, predictors: Predictors, planned: bool) -> Arrangement:
     person, rate = predictors.codes[PERSON], predictors.terms[RATE.name]
     count = np.bincount(person)
     width = tile_width(count.mean())
     row, tile = seats(person, np.arange(len(person)), count, width)
+    if not planned:  # a few trials get a tile to themselves, to round the number of tiles up
+        needed = int(tile.max()) + 1
+        apart = np.flatnonzero(row > 0)[: rounded_up(needed, bits=4) - needed]
+        row[apart], tile[apart] = 0, needed + np.arange(len(apart))
     by_trial, by_person = Grid(row, tile, True), Grid(np.zeros_like(row), tile, True)
     every = predictors.terms.values()
     likelihood = RegressionLikelihood(

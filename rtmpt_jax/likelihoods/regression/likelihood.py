@@ -13,7 +13,7 @@ from rtmpt_jax.hierarchy.population import Streams
 from rtmpt_jax.hierarchy.readout import PersonSums, of_people, person_table
 from rtmpt_jax.hierarchy.state import Values
 from rtmpt_jax.likelihoods.contaminants import log_sum
-from rtmpt_jax.likelihoods.protocol import Data, Trials
+from rtmpt_jax.likelihoods.protocol import NO_TRIALS, Data, Trials
 from rtmpt_jax.likelihoods.regression import onset
 from rtmpt_jax.parameters.people import People
 from rtmpt_jax.target import Responses, Scalar
@@ -130,6 +130,9 @@ class RegressionLikelihood:
         )
         return times, top if self._has_ceiling else None
 
+    def without_trials(self, data: RegressionData) -> RegressionData:
+        return data._replace(layout=data.layout._replace(place=NO_TRIALS))
+
     def _quantile(self, share: Scalar, data: RegressionData) -> People:
         """Of each person's times, by bisection below their top."""
         times = data.seen.packed
@@ -199,13 +202,13 @@ class RegressionLikelihood:
         log_z = jnp.where(occasions.trials.reshape(self.tiles) > 0, log_z, 0)
         return self.distribution.log_survival(log_z, inputs.shapes).ravel()
 
-    def steering(
-        self, inputs: TiledParameters, logit: OnGrid | None, data: RegressionData
-    ) -> Scalar:
+    def summed(self, inputs: TiledParameters, logit: OnGrid | None, data: RegressionData) -> Scalar:
         times, values = data.seen.packed, self._tiled_log_density(inputs, data)
         if logit is not None:
             values = log_sum(values, materialize_on_cpu(logit) + times.contaminant)
         return jnp.where(times.answered, values, 0).sum()
+
+    steering = summed
 
     def draw(self, key: PRNGKeyArray, inputs: TiledParameters, data: RegressionData) -> Responses:
         log_z = self.distribution.draw(key, self.tiles, inputs.shapes)

@@ -22,7 +22,7 @@ from rtmpt_jax.trees.expressions import MAX_PATHS
 from rtmpt_jax.trees.lowering import Copy, has_closed_form, lower
 from rtmpt_jax.trees.model import Model
 from rtmpt_kernels.arrays import as_input
-from rtmpt_kernels.packing import tile_width
+from rtmpt_kernels.packing import rounded_up, tile_width
 
 Cells = Int[np.ndarray, "trial parameter"]
 """For each of the model's `parameters`."""
@@ -67,8 +67,7 @@ def _packing(
     width = tile_width(typical / 2 if spare and nodes else typical)  # spare ones pad more
     worst_case = (counts.sum() + counts.size * (width - 1)) // width
     needed = int((-(-counts // width)).sum())
-    step = 2 ** max(0, needed.bit_length() - 5)  # so that like data sets share compiled code
-    tiles = worst_case if spare else -(-needed // step) * step
+    tiles = worst_case if spare else rounded_up(needed, bits=3 if nodes else 4)
     # The gradient's error grows with the norm of the counts, and falls sixfold per two nodes.
     enough = 8 + 2 * max(0, math.ceil(math.log(np.linalg.norm(counts) / 450, 6)))
     if mixture:  # its log density bends sharply where the contaminants take over

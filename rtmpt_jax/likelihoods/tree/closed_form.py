@@ -9,7 +9,6 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.hierarchy.link_values import LinkValues, OnGrid
-from rtmpt_jax.likelihoods.protocol import Trials
 from rtmpt_jax.likelihoods.tree.likelihood import ByCategory, TreeData, TreeLikelihood
 from rtmpt_jax.likelihoods.tree.paths import (
     closed_form_parameters,
@@ -56,13 +55,14 @@ class ClosedForm(TreeLikelihood[Parameters]):
             stages = self.by_unit(stages, data)
         return closed_form_parameters(self.lowered, stages, self.model.motor.is_exponential)
 
-    def log_density(self, inputs: Parameters, logit: OnGrid | None, data: TreeData) -> Trials:
-        packed = data.seen.packed
+    def _tiled_log_density(
+        self, inputs: Parameters, logit: OnGrid | None, data: TreeData
+    ) -> Float[Array, "width tile"]:
+        tiles = data.seen.packed.tiles
         if not self.times:
-            return self.log_probabilities(inputs, data)[packed.category, data.layout.unit]
-        parameters = self.by_unit(inputs, data)
-        values = likelihood.log_density(self.lowered.layout, parameters, packed.tiles)
-        return values.ravel()[packed.tiles.place]
+            by_tile = self.log_probabilities(inputs, data).ravel()[tiles.cell]
+            return jnp.broadcast_to(by_tile, tiles.rt.shape)
+        return likelihood.log_density(self.lowered.layout, self.by_unit(inputs, data), tiles)
 
     def _tile_cells(self, cell: Int[Array, " tile"], data: TreeData) -> TileCells:
         category, unit = jnp.divmod(cell, self.units)

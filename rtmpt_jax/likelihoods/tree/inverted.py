@@ -10,13 +10,11 @@ import pandas as pd
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.hierarchy.link_values import LinkValues, OnGrid
-from rtmpt_jax.likelihoods.protocol import Trials
 from rtmpt_jax.likelihoods.tree.likelihood import (
     ByCategory,
     PackedResponses,
     TreeData,
     TreeLikelihood,
-    person_means,
 )
 from rtmpt_jax.likelihoods.tree.paths import draw_stages, laws_of
 from rtmpt_jax.parameters.people import People
@@ -77,15 +75,15 @@ class Inverted(TreeLikelihood[Stages]):
             self.units * (count * rows + motors) + 30 * trials + 4 * self.harmonics * points
         )
 
-    def _horizon(self, data: TreeData, rt: Trials) -> People:
+    def _horizon(self, data: TreeData, tiles: Tiles) -> People:
         """It takes in a deadline, unless that lies far beyond all responses."""
         schedule, people = data.schedule, data.design.membership.shape[1]
-        typical = jnp.exp(person_means(jnp.log(rt), rt, data))
+        typical = jnp.exp(self._person_means(jnp.log(tiles.rt), tiles, data))
+        by_tile = jnp.where(tiles.real, tiles.rt, 0).max(0)
+        slowest = jax.ops.segment_max(by_tile, self._tile_people(tiles, data), people)
         deadline = schedule.occasions.deadline[schedule.occasion]
-        slowest, latest = (
-            jax.ops.segment_max(jnp.where(x < jnp.inf, x, 0), schedule.person, people)
-            for x in (rt, deadline)
-        )
+        deadline = jnp.where(deadline < jnp.inf, deadline, 0)
+        latest = jax.ops.segment_max(deadline, schedule.person, people)
         slowest = slowest.clip(typical, _FARTHEST * typical if self.contaminants else None)
         return 1.0001 * jnp.maximum(slowest, jnp.minimum(latest, 2 * slowest))
 
@@ -98,7 +96,8 @@ class Inverted(TreeLikelihood[Stages]):
         return None if self.packing.nodes else packed.tiles.cell
 
     def pack(self, data: TreeData, responses: Responses) -> tuple[PackedResponses, None]:
-        (packed, _), horizon = super().pack(data, responses), self._horizon(data, responses.rt)
+        packed, _ = super().pack(data, responses)
+        horizon = self._horizon(data, packed.tiles)
         waves = self._waves(packed.nodes.rt, self._node_cells(packed), horizon, data)
         return packed._replace(horizon=horizon, waves=waves), None
 
@@ -109,13 +108,12 @@ class Inverted(TreeLikelihood[Stages]):
     def _columns(data: TreeData) -> tuple[Int[Array, " unit"], int]:
         return data.design.unit_person, data.design.membership.shape[1]
 
-    def log_density(self, inputs: Stages, logit: OnGrid | None, data: TreeData) -> Trials:
+    def _tiled_log_density(self, inputs: Stages, logit: OnGrid | None, data: TreeData) -> Tiled:
         tiles = data.seen.packed.tiles
         rival = 0.0 if logit is None else jnp.exp(self._at_tiles(logit, data))
-        values = exact.log_values(
+        return exact.log_values(
             self.laws, Function.DENSITY, inputs, *self._columns(data), tiles, lambda _: rival
         )
-        return values.ravel()[tiles.place]
 
     def survivals(self, inputs: Stages, data: TreeData, rt: Array) -> ByCategory:
         tiles = self._occasion_tiles(data, rt)

@@ -14,10 +14,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from rtmpt_jax.hierarchy.link_values import LinkValues, OnGrid
 from rtmpt_jax.hierarchy.population import Streams
 from rtmpt_jax.hierarchy.state import Values
-from rtmpt_jax.likelihoods.protocol import Data
+from rtmpt_jax.likelihoods.contaminants import log_sum
+from rtmpt_jax.likelihoods.protocol import NO_TRIALS, Data, Trials
 from rtmpt_jax.likelihoods.tree.paths import nodes_of, path_log_probabilities
 from rtmpt_jax.parameters.people import People
-from rtmpt_jax.target import Responses
+from rtmpt_jax.target import Responses, Scalar
 from rtmpt_jax.times.motor import MOTOR_SD, MOTOR_TAIL, MOTOR_TIME
 from rtmpt_jax.times.process.exponential import PROBABILITY
 from rtmpt_jax.times.process.kind import ProcessTimes
@@ -67,15 +68,6 @@ class PackedResponses(NamedTuple):
 TreeData = Data[TreeLayout, PackedResponses]
 
 
-def person_means(values: Float[Array, " trial"], rt: Array, data: TreeData) -> People:
-    """Over each person's responses, and shrunk a little toward everyone's."""
-    person, people = data.schedule.person, data.design.membership.shape[1]
-    sums, counts = (
-        jax.ops.segment_sum(jnp.where(rt < jnp.inf, x, 0.0), person, people) for x in (values, 1.0)
-    )
-    return (sums + 3 * sums.sum() / counts.sum()) / (counts + 3)
-
-
 @dataclass(frozen=True)
 class TreeLikelihood(ABC, Generic[Inputs]):
     """The kernels see a row of link values for each parameter in each of its cells, and a copy of
@@ -99,6 +91,11 @@ class TreeLikelihood(ABC, Generic[Inputs]):
     @property
     @abstractmethod
     def precision(self) -> type[np.floating]: ...
+
+    @abstractmethod
+    def _tiled_log_density(
+        self, inputs: Inputs, logit: OnGrid | None, data: TreeData
+    ) -> Float[Array, "width tile"]: ...
 
     @abstractmethod
     def survivals(
@@ -131,11 +128,41 @@ class TreeLikelihood(ABC, Generic[Inputs]):
         )
         return packed, None
 
+    def without_trials(self, data: TreeData) -> TreeData:
+        layout = data.layout._replace(unit=NO_TRIALS, copy=NO_TRIALS, category_offset=NO_TRIALS)
+        packed = data.seen.packed
+        packed = packed._replace(category=NO_TRIALS, tiles=packed.tiles._replace(place=NO_TRIALS))
+        return data._replace(layout=layout, observed=data.seen._replace(packed=packed))
+
+    def log_density(self, inputs: Inputs, logit: OnGrid | None, data: TreeData) -> Trials:
+        return self._tiled_log_density(inputs, logit, data).ravel()[data.seen.packed.tiles.place]
+
+    def summed(self, inputs: Inputs, logit: OnGrid | None, data: TreeData) -> Scalar:
+        values = self._tiled_log_density(inputs, logit, data)
+        if logit is not None:
+            values = log_sum(values, self._at_tiles(logit, data))
+        return jnp.where(data.seen.packed.tiles.real, values, 0).sum()
+
+    def _tile_people(self, tiles: Tiles, data: TreeData) -> Int[Array, " tile"]:
+        return data.design.unit_person[tiles.cell % self.units]
+
+    def _person_means(
+        self, values: Float[Array, "width tile"], tiles: Tiles, data: TreeData
+    ) -> People:
+        """Over each person's timed responses, and shrunk a little toward everyone's."""
+        person, people = self._tile_people(tiles, data), data.design.membership.shape[1]
+        sums, counts = (
+            jax.ops.segment_sum(jnp.where(tiles.real, x, 0.0).sum(0), person, people)
+            for x in (values, 1.0)
+        )
+        return (sums + 3 * sums.sum() / counts.sum()) / (counts + 3)
+
     def guess(self, key: PRNGKeyArray, data: TreeData) -> dict[str, list[People]]:
         """Share out each group's spread of times at random among the processes."""
-        rt, membership = data.seen.responses.rt, data.design.membership
-        typical = person_means(jnp.log(rt), rt, data)
-        variance = person_means((jnp.log(rt) - typical[data.schedule.person]) ** 2, rt, data)
+        tiles, membership = data.seen.packed.tiles, data.design.membership
+        typical = self._person_means(jnp.log(tiles.rt), tiles, data)
+        deviations = jnp.log(tiles.rt) - typical[self._tile_people(tiles, data)]
+        variance = self._person_means(deviations**2, tiles, data)
         spread = jnp.sqrt(variance).clip(0.05, 0.6)
         motor, scale = jnp.exp(typical - spread), jnp.exp(typical) * spread
         share, log_shape, scatter = scale, math.log(3), 1.0
