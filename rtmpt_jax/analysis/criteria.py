@@ -14,7 +14,6 @@ from jaxtyping import Array, Float
 from rtmpt_jax.analysis.draws import by_mode, pooled
 from rtmpt_jax.devices.calls import Call, once
 from rtmpt_jax.errors import InputError
-from rtmpt_jax.models.posterior import Posterior
 from rtmpt_jax.progress import working
 from rtmpt_jax.results.draws import concatenated, pointwise
 from rtmpt_jax.results.evaluator import Evaluator, evaluator_for, rounds
@@ -36,9 +35,21 @@ class PointSummary(NamedTuple):
     pareto_k: Scalar
 
 
+def _smoothed(log_ratios: Float[Array, " draw"]) -> tuple[Float[Array, " draw"], Scalar]:
+    """`psis_weights` of descending ratios. It sorts slowly, so it is given only the largest: so
+    many that the usual tail is a fifth of them, which is the most that it takes."""
+    largest, rest = jnp.split(
+        log_ratios, [min(len(log_ratios), 5 * int(3 * len(log_ratios) ** 0.5))]
+    )
+    log_weights, k = psis_weights(largest, r_eff=1e-9)
+    return jnp.append(log_weights + largest[-1] - log_weights[-1], rest), k
+
+
 def summarise_points(_: None, log_likelihood: Float[Array, "draw point"]) -> PointSummary:
+    """Each point's values must be in ascending order."""
+
     def summary(values: Float[Array, " draw"]) -> PointSummary:
-        log_weights, k = psis_weights(-values)
+        log_weights, k = _smoothed(-values)
         varies = values.max() > values.min()
         left_out = jax.nn.logsumexp(jax.nn.log_softmax(log_weights) + values)
         return PointSummary(
@@ -57,16 +68,13 @@ def mode_weights(counts: Sequence[int]) -> Float[np.ndarray, "mode draw"]:
     return np.repeat(np.eye(len(counts)), counts, axis=1) / sum(counts)
 
 
-def plugged_in(
+def mode_means(
     target: Any, draws: ParameterValues, weights: Float[Array, "mode draw"], data: Data
-) -> Float[Array, " point"]:
-    """The log-likelihood at the posterior mean. Each mode has its own mean."""
-
-    def at_mean(of_mode: Float[Array, " draw"]) -> Array:
-        centre = target.plug_in(draws, of_mode / of_mode.sum(), data)
-        return of_mode.sum() * target.pointwise(centre, data).log_likelihood
-
-    return jax.lax.map(at_mean, weights).sum(0)
+) -> ParameterValues:
+    """The posterior mean that DIC plugs in, for each mode."""
+    return jax.lax.map(
+        lambda of_mode: target.plug_in(draws, of_mode / of_mode.sum(), data), weights
+    )
 
 
 def shares(points: Any, plugged: Any) -> dict[str, Any]:
@@ -122,7 +130,8 @@ def _summaries(
     centred = (totals - totals.mean()) / (len(totals) - 1)
     for pieces in rounds(matrix.shape[1], _BLOCK):
         blocks = [matrix[:, points] for points, _ in pieces]
-        results = evaluator.cpu.answer([Call(summarise_points, None, (x,)) for x in blocks])
+        calls = [Call(summarise_points, None, (np.sort(x, axis=0),)) for x in blocks]
+        results = evaluator.cpu.answer(calls)
         for (_, new), block, result in zip(pieces, blocks, results, strict=True):
             yield pd.DataFrame(result._asdict()).assign(with_total=centred @ block)[:new]
 
@@ -135,7 +144,8 @@ def pointwise_criteria(fit: Fit, target: Any = None) -> pd.DataFrame:
     parts: list[pd.DataFrame] = []
     with evaluator_for(fit.bound) as evaluator:
         arguments = draws, weights, evaluator.data
-        plugged = once(evaluator.cpu, plugged_in, target or evaluator.target, *arguments)
+        means = once(evaluator.cpu, mode_means, target or evaluator.target, *arguments)
+        plugged = weights.sum(1) @ np.vstack(list(_log_likelihoods(evaluator, target, means)))
         step = _MOST_BYTES // (4 * _count(draws))
         for first in range(0, len(plugged), step):
             matrix, totals = _matrix(evaluator, target, draws, slice(first, first + step))
@@ -156,10 +166,6 @@ def criteria(fit: Fit) -> pd.DataFrame:
     return fit.trials.merge(points, left_index=True, right_index=True, suffixes=("_given", ""))
 
 
-def _of_people(target: Posterior, parameters: ParameterValues, data: Data) -> Array:
-    return target.person_log_likelihood(parameters, data)
-
-
 @working("Computing log-likelihoods")
 def log_likelihood(fit: Fit, draws: int | None = None, *, by: str = "trial") -> xr.DataArray:
     """The log-likelihood, with densities per second, at posterior draws.
@@ -176,7 +182,11 @@ def log_likelihood(fit: Fit, draws: int | None = None, *, by: str = "trial") -> 
     chosen = pooled(fit, draws)
     with evaluator_for(fit.bound) as evaluator:
         if by == "person":
-            matrix = evaluator.over(_of_people, [chosen], size=10)
+            person, pieces = (
+                evaluator.data.schedule.person,
+                _log_likelihoods(evaluator, None, chosen),
+            )
+            matrix = np.array([np.bincount(person, draw) for piece in pieces for draw in piece])
             coords = {"person": ("person", fit.posterior["person"].to_numpy())}
         else:
             matrix, _ = _matrix(evaluator, evaluator.target, chosen, np.argsort(fit.bound.order))

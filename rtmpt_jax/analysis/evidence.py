@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from rtmpt_jax.analysis.criteria import summarise_points
@@ -74,7 +75,8 @@ class Integration:
         predictors = self._fit.bound.predictors
         if predictors.people < 2:
             raise InputError("There is only one person, so none can be left out.")
-        summary = once(self._evaluator.cpu, summarise_points, None, self._integrals.people())
+        ordered = np.sort(self._integrals.people(), axis=0)
+        summary = once(self._evaluator.cpu, summarise_points, None, ordered)
         return pd.DataFrame(
             {
                 PERSON: predictors.levels[PERSON],

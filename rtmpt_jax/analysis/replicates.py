@@ -1,6 +1,7 @@
 """Replicated data, and the quantiles that they predict."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from rtmpt_jax.results.replicates import passing, replicated
 from rtmpt_jax.target import Responses
 
 SHARES = (0.01, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95, 0.99)
+_MOST_ROWS = 500_000  # of replicated trials in one table
 
 
 def replicates_of(fit: Fit, draws: int, seed: int | None) -> Iterator[Responses]:
@@ -47,17 +49,20 @@ def replicate(fit: Fit, draws: int = 1, *, seed: int | None = None) -> pd.DataFr
     return pd.concat(tables, ignore_index=True)
 
 
-def _quantiles(table: pd.DataFrame, shares: Sequence[float]) -> pd.DataFrame:
-    level = [LEVEL] if LEVEL in table else []
+def _quantiles(tables: dict[int, pd.DataFrame], shares: Sequence[float]) -> pd.DataFrame:
+    """Of several sets of trials at once. The columns are (``rt`` or ``share``, set)."""
+    table = pd.concat(tables, names=["set", "trial"]).reset_index("set")
+    outer = ["set", LEVEL] if LEVEL in table else ["set"]
     if "category" not in table:
-        by_person = table.groupby([*level, "person"], observed=True)["rt"].quantile(shares)
-        by_person = by_person.rename_axis([*level, "person", "quantile"])
-        return by_person.groupby([*level, "quantile"], observed=True).mean().to_frame()
-    cell = [*level, "group", "tree", "category"]
+        by_person = table.groupby([*outer, "person"], observed=True)["rt"].quantile(shares)
+        by_person = by_person.rename_axis([*outer, "person", "quantile"])
+        means = by_person.groupby([*outer, "quantile"], observed=True).mean()
+        return means.to_frame().unstack("set")
+    cell = [*outer, "group", "tree", "category"]
     by_cell = table.groupby(cell, observed=True)
     rt = by_cell["rt"].quantile(shares).rename_axis([*cell, "quantile"])
     share = by_cell.size() / table.groupby(cell[:-1], observed=True).size()
-    return rt.to_frame().join(share.rename("share"))
+    return rt.to_frame().join(share.rename("share")).unstack("set")
 
 
 @working("Checking quantiles")
@@ -92,12 +97,14 @@ def quantile_check(
         table = fit.bound.labelled(responses).filter(["person", "group", *fit.bound.explained])
         return table if split is None else table.assign(**{LEVEL: split.labels(responses)})
 
-    observed = _quantiles(labelled(fit.bound.responses), list(shares)).dropna(subset="rt")
-    copies = [
-        _quantiles(_passed(fit, labelled(x), x), list(shares)).reindex(observed.index)
-        for x in replicates_of(fit, draws, seed)
-    ]
-    rt = pd.DataFrame(np.array([copy["rt"] for copy in copies]), columns=observed.index)
+    observed = _quantiles({0: labelled(fit.bound.responses)}, list(shares))
+    observed = observed.droplevel("set", axis=1).dropna(subset="rt")
+    tables = enumerate(_passed(fit, labelled(x), x) for x in replicates_of(fit, draws, seed))
+    parts, at_once = [], max(1, _MOST_ROWS // len(fit.bound.order))
+    while some := dict(islice(tables, at_once)):
+        parts.append(_quantiles(some, list(shares)).reindex(observed.index))
+    copies = pd.concat(parts, axis=1)
+    rt = copies["rt"].T
     table = pd.DataFrame(
         {
             "observed": observed["rt"],
@@ -108,6 +115,6 @@ def quantile_check(
         }
     )
     if "share" in observed:
-        predicted = np.mean([copy["share"].fillna(0) for copy in copies], axis=0)
+        predicted = copies["share"].sum(axis=1) / draws
         table = table.assign(observed_share=observed["share"], predicted_share=predicted)
     return named_after(table.reset_index(), split)

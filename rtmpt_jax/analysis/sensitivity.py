@@ -47,7 +47,9 @@ def prior_sensitivity(fit: Fit) -> pd.DataFrame:
     )
     with evaluator_for(fit.bound) as evaluator:
         static = evaluator.target, Selection.of(rows)
-        log_prior, values = evaluator.over(_prior_and_values, [pooled(fit, count)], target=static)
+        log_prior, values = evaluator.without_trials().over(
+            _prior_and_values, [pooled(fit, count)], target=static
+        )
     groups = {
         "posterior": xr.DataArray(values[None], dims=("chain", "draw", "row")),
         "log_prior": xr.DataArray(log_prior[None], dims=("chain", "draw")),

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 from rtmpt_jax.analysis.criteria import (
     MOST_PARETO_K,
     is_reliable,
-    plugged_in,
+    mode_means,
     shares,
     summarise_points,
 )
@@ -67,8 +67,11 @@ def criteria(
 ) -> dict[str, Array]:
     """DIC and PSIS-LOO, and whether each passes its diagnostic."""
     drawn = each(lambda position: target.parameters(position.astype(float), data), draws)
-    pointwise = jax.lax.map(lambda one: target.pointwise(one, data).log_likelihood, drawn)
-    points = shares(summarise_points(None, pointwise), plugged_in(target, drawn, weights, data))
+    means = mode_means(target, drawn, weights, data)
+    both = jax.tree.map(lambda *parts: jnp.concatenate(parts), drawn, means)
+    pointwise = jax.lax.map(lambda one: target.pointwise(one, data).log_likelihood, both)
+    at_draws, at_means = jnp.split(pointwise, [len(draws)])
+    points = shares(summarise_points(None, at_draws.sort(axis=0)), weights.sum(1) @ at_means)
     return {
         **{name: points[name].sum() for name in ("dic", "loo")},
         **{f"{name}_reliable": is_reliable(name, points) for name in ("dic", "loo")},
