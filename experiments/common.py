@@ -17,7 +17,7 @@ import psutil
 
 import rtmpt_jax as rtmpt
 
-SHARED = Path(os.environ.get("RTMPT_SHARED", "../shared"))
+SHARED = Path(os.environ.get("RTMPT_SHARED", "../shared")).resolve()
 HERE = Path(__file__).parent
 EXAMPLE = SHARED / "models/detect_guess.mdl", SHARED / "data/rtmpt_example.txt"
 ARNOLD = SHARED / "models/default_interventionist.eqn", SHARED / "data/arnold2015_exp2.csv"

@@ -2,7 +2,6 @@
 
 python experiments/contaminants.py alarms   how often the screen switches contaminants on
 python experiments/contaminants.py shifts   how far junk moves the default fit
-python experiments/contaminants.py large    the cost in a regression of 106,000 raw trials
 """
 
 import sys
@@ -98,7 +97,7 @@ def shifts() -> None:
                 )
 
 
-def large() -> None:
+def raw_times() -> pd.DataFrame:
     """Wald times of 53 people, who each have their own rate of anticipations and of lapses."""
     rng, person = np.random.default_rng(0), np.arange(106_000) % 53
 
@@ -114,19 +113,9 @@ def large() -> None:
     rt = own(280, 35) + decision + rng.normal(0, 20, len(person))
     rt += (chance > 1 - rate) * rng.exponential(2500, len(person))
     rt = np.where(chance < rate, rng.uniform(5, 400, len(person)), rt)
-    trials = pd.DataFrame({"person": person, "x": x, "rt": rt.round()})
-    for seed in (0, 1):  # the first compiles
-        for contaminants in (False, None):
-            options = {"contaminants": contaminants, "seed": seed, "progress": False}
-            fit = rtmpt.regress("rt ~ x + (1 + x | person)", trials, **options)
-            print(
-                f"Seed {seed}, contaminants {fit.bound.contaminants}: converged {fit.converged} "
-                f"after {fit.draws.outcome.iterations} iterations, "
-                f"{fit.log[-1]['cpu_seconds']:.0f} CPU-s",
-                flush=True,
-            )
+    return pd.DataFrame({"person": person, "x": x, "rt": rt.round()})
 
 
 if __name__ == "__main__":
     print(hardware())
-    {"alarms": alarms, "shifts": shifts, "large": large}[sys.argv[1]]()
+    {"alarms": alarms, "shifts": shifts}[sys.argv[1]]()
