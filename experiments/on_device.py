@@ -11,7 +11,7 @@ from unittest.mock import patch
 import jax
 import numpy as np
 import pandas as pd
-from common import ARNOLD, AS_IN_THE_PAPER, EXAMPLE, HERE, SHARED
+from common import ARNOLD, AS_IN_THE_PAPER, EXAMPLE, HERE, SHARED, hardware
 
 import rtmpt_jax as rtmpt
 from rtmpt_jax.devices.batches import Batches, vmapped
@@ -22,6 +22,10 @@ from rtmpt_jax.studies.spec import read_spec
 
 def shown(table: pd.DataFrame) -> str:
     return f"```\n{table.to_string(float_format='%.4g')}\n```"
+
+
+def heading(real: bool):
+    yield f"# {hardware()}" + ("" if real else ": a rehearsal with no GPU")
 
 
 def densities():
@@ -83,7 +87,7 @@ def _kernels(programs, static, arguments, folder: Path) -> pd.DataFrame:
 
 
 def study(folder: Path, datasets: int, batch: int | None):
-    """Compilation is in the whole time, and not in the steps'."""
+    """The folder is named for the state of the cache. The steps' times leave compilation out."""
     run_batch, steps, widest = Batches.run_batch, defaultdict(lambda: np.zeros(3)), {}
 
     def timed(device, requests, static, arguments, expected):
@@ -101,11 +105,11 @@ def study(folder: Path, datasets: int, batch: int | None):
     fits, seconds = result.fits, time.monotonic() - began
     yield (
         f"The recovery study: {len(fits):,} data sets on {fits['device'].iloc[-1]} in "
-        f"{seconds:.0f} s, compilation included. {fits['converged'].sum():,} converged."
+        f"{seconds:.0f} s, from a {folder.name} cache. {fits['converged'].sum():,} converged."
     )
     yield agreement(folder)
-    if steps:
-        yield shown(pd.DataFrame(steps, ["batches", "calls", "seconds"]).T)
+    yield shown(pd.DataFrame(steps, ["batches", "calls", "seconds"]).T)
+    if folder.name == "warm":
         yield shown(_kernels(*widest[max(widest)], folder.with_name("trace")))
 
 
