@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import log_ndtr
 from jaxtyping import Array, Float, Int
 
 from rtmpt_kernels import stable, terms
 from rtmpt_kernels.fusion import materialize_on_cpu
 from rtmpt_kernels.layout import PAD, Layout, Parameters
+from rtmpt_kernels.mills import log_normal_cdfs
 from rtmpt_kernels.packing import Tiles
 from rtmpt_kernels.repair import repaired
 
@@ -62,8 +62,6 @@ def closed_form(
     weights, direct = terms.collect(layout, edges, probability)
     bounds, _ = terms.collect(layout, jnp.abs(edges), probability)
     sd = jnp.broadcast_to(parameters.motor_sd, direct.shape)
-    z0 = -parameters.motor_mean / sd
-    offset = jnp.log((1 if survival else sd) * terms.ROOT_TWO_PI) + log_ndtr(-z0)
     if survival:
         weights, bounds = (terms.survival_weights(w, a) for w in (weights, bounds))
         direct = jnp.exp(category_log_probability(layout, parameters.path_log_probability))
@@ -73,11 +71,13 @@ def closed_form(
         rows = rows.at[:, tiles.cell].get(mode="promise_in_bounds", wrap_negative_indices=False)
         return rows.reshape(*values.shape[:-2], 1, len(tiles.cell))
 
-    a, weights, bounds, direct, precision, z0, offset, cut = materialize_on_cpu(
-        jax.tree.map(
-            by_tile, (a, weights, bounds, direct, 1 / sd, z0, offset, terms.truncation(a, z0))
-        )
+    # What is costly comes after this, since most cells are empty if each trial is a unit.
+    a, weights, bounds, direct, precision, z0 = materialize_on_cpu(
+        jax.tree.map(by_tile, (a, weights, bounds, direct, 1 / sd, -parameters.motor_mean / sd))
     )
+    log_area, _ = log_normal_cdfs(-z0)
+    offset = jnp.log(terms.ROOT_TWO_PI / (1 if survival else precision)) + log_area
+    cut, offset = materialize_on_cpu((terms.truncation(a, z0), offset))
     z = materialize_on_cpu(tiles.rt * precision + z0)
     common = terms.common_scale(z, a)
     parts = terms.terms(z, z0, a, cut, common, layout.orders)

@@ -103,9 +103,9 @@ def cached(
     if file is None:
         return build()
     with suppress(OSError, zlib.error):
-        parts = pickle.loads(zlib.decompress(file.read_bytes()))
+        code, inputs, outputs = pickle.loads(zlib.decompress(file.read_bytes()))
         _load_lapack()
-        return deserialize_and_load(*parts, backend=device.client, execution_devices=[device])
+        return deserialize_and_load(code, inputs, outputs, device.client, [device])
     program = build()
     with suppress(InputError), replacing(prepare_folder(file.parent) / file.name) as temporary:
         temporary.write_bytes(zlib.compress(pickle.dumps(serialize(program)), level=1))

@@ -169,7 +169,7 @@ def _with_urgent_jumps(mode: Mode, urgent: Sequence[int]) -> Mode:
 
 
 def _with_valleys_filled(mode: Mode, chunks: Sequence[Chunk]) -> Mode:
-    means = np.concatenate([np.vstack(chunk.statistics.means) for chunk in chunks])
+    means = np.concatenate([chain for chunk in chunks for chain in chunk.statistics.means])
     return mode._replace(tuning=mode.tuning._replace(valleys=find_valleys(means)))
 
 
