@@ -145,7 +145,8 @@ def pointwise_criteria(fit: Fit, target: Any = None) -> pd.DataFrame:
     with evaluator_for(fit.bound) as evaluator:
         arguments = draws, weights, evaluator.data
         means = once(evaluator.cpu, mode_means, target or evaluator.target, *arguments)
-        plugged = weights.sum(1) @ np.vstack(list(_log_likelihoods(evaluator, target, means)))
+        at_means, _ = _matrix(evaluator, target, means, slice(None))
+        plugged = weights.sum(1) @ at_means
         step = _MOST_BYTES // (4 * _count(draws))
         for first in range(0, len(plugged), step):
             matrix, totals = _matrix(evaluator, target, draws, slice(first, first + step))

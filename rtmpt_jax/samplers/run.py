@@ -30,6 +30,7 @@ CHECK_EVERY = 250  # draws
 _DRAWS_PER_ESS = 6  # an easy posterior needs no more, so a modest goal gets an early check
 MOST_DRAWS = 1000  # kept for each chain; beyond this the run thins
 _POOR_ESS = 0.03  # for each iteration; below this the draws so far are better used as warm-up
+_LENGTHENING = 1.75  # of the trajectories, once the first check shows that some values are slow
 _LEAST_ACCEPTANCE = 0.1
 _RETUNINGS = 2
 MOST_DIVERGENT = 0.01  # of the trajectories; beyond this the step size is halved, at most
@@ -154,12 +155,14 @@ def _halved(mode: Mode) -> Mode:
     return mode._replace(chunks=in_chunks(Chunk(draws.positions[:, 1::2], statistics)))
 
 
+def _with_more_steps(mode: Mode, factor: float) -> Mode:
+    steps = float(min(factor * mode.tuning.steps, hmc.MAX_STEPS))
+    return mode._replace(tuning=mode.tuning._replace(steps=steps))
+
+
 def _with_smaller_steps(mode: Mode, factor: float) -> Mode:
-    step_size, steps = (
-        mode.tuning.step_size / factor,
-        min(factor * mode.tuning.steps, hmc.MAX_STEPS),
-    )
-    return mode._replace(tuning=mode.tuning._replace(step_size=step_size, steps=float(steps)))
+    tuning = mode.tuning._replace(step_size=mode.tuning.step_size / factor)
+    return _with_more_steps(mode._replace(tuning=tuning), factor)
 
 
 def _with_urgent_jumps(mode: Mode, urgent: Sequence[int]) -> Mode:
@@ -286,6 +289,8 @@ class Runner:
             run = yield from self._settled(_explorers(modes), modes[0].tuning.jumps, run)
             chunks = [chunk for mode in modes for chunk in mode.chunks]
             return run._replace(modes=[_with_valleys_filled(mode, chunks) for mode in run.modes])
+        if iterations == run.first_check and not run.retunings:
+            run = run._replace(modes=[_with_more_steps(mode, _LENGTHENING) for mode in run.modes])
         if iterations <= _PATIENCE:
             run = run._replace(modes=[_with_valleys_filled(m, m.chunks) for m in run.modes])
         if run.unsettled:
