@@ -1,7 +1,7 @@
 """What a fit keeps of its run: named draws, and the facts that its verdict rests on."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -109,6 +109,11 @@ def _read_out(target: Target, position: Position, data: Data) -> tuple[dict, Par
     return target.report(parameters, data), parameters
 
 
+def _in_seven_digits(values: Any) -> Any:
+    """The positions that they come from have no more, and a file takes half the room."""
+    return jax.tree.map(lambda x: x.astype(np.float32).astype(x.dtype), values)
+
+
 def _labelled(
     bound: BoundModel, evaluator: Evaluator, positions: Float[np.ndarray, "chain draw coordinate"]
 ) -> tuple[xr.Dataset, xr.Dataset]:
@@ -117,7 +122,9 @@ def _labelled(
     rows = positions.astype(np.float32).reshape(-1, size)
     flat = evaluator.without_trials().over(_read_out, [rows])
     reported, parameters = jax.tree.map(lambda x: x.reshape(chains, draws, *x.shape[1:]), flat)
-    return bound.estimands.dataset(reported), bound.schema.named(parameters)
+    if "category" in bound.explained:  # a regression's shift could be rounded past a time
+        parameters = parameters._replace(effects=_in_seven_digits(parameters.effects))
+    return bound.estimands.dataset(_in_seven_digits(reported)), bound.schema.named(parameters)
 
 
 def _mode_draws(bound: BoundModel, evaluator: Evaluator, mode: Mode) -> ModeDraws:

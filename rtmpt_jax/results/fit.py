@@ -268,7 +268,7 @@ class Fit:
             groups["sampler"] = sampler_state.encode(self.run)
         about |= {"problem": self.bound.describe(), "settings": asdict(self.settings)}
         about |= {"log": self.log, "device": self.device, "versions": self.versions}
-        netcdf.write(path, "fit", groups, about)
+        netcdf.write(path, "fit", {name: netcdf.compressed(x) for name, x in groups.items()}, about)
 
     @classmethod
     def restore(cls, bound: BoundModel, contents: netcdf.Contents) -> "Fit":

@@ -15,6 +15,7 @@ from rtmpt_jax.files import PathLike, replacing
 from rtmpt_jax.trees.formats import Category
 
 FORMAT_VERSION = 5
+_LARGE_BYTES = 100_000
 
 
 class Contents(NamedTuple):
@@ -53,6 +54,15 @@ def decode_trials(dataset: xr.Dataset) -> Trials:
     outliers = dataset.attrs.get("outliers") or None
     untimed = tuple(map(Category._make, json.loads(dataset.attrs.get("untimed", "[]"))))
     return Trials(rows, notes, outliers, declared, others, headings, untimed)
+
+
+def compressed(dataset: xr.Dataset) -> xr.Dataset:
+    """The same values, with the large arrays marked to be deflated when they are written."""
+    marked = dataset.copy()
+    for variable in marked.data_vars.values():
+        if variable.dtype.kind == "f" and variable.nbytes > _LARGE_BYTES:
+            variable.encoding = {"zlib": True, "complevel": 1, "shuffle": True}
+    return marked
 
 
 def write(path: PathLike, kind: str, groups: dict[str, xr.Dataset], about: dict[str, Any]) -> None:
