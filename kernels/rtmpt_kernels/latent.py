@@ -2,10 +2,11 @@
 
 import math
 from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from rtmpt_kernels.fusion import materialize, materialize_on_cpu, total
 from rtmpt_kernels.layout import PAD, Layout, Parameters
@@ -38,12 +39,18 @@ def _interval(low: Array, high: Array) -> tuple[Array, Array, Array, Array]:
     return mirrored, top, scale, materialize_on_cpu(share)
 
 
-def _pick(weights: Float[Array, "option trial"], u: Trials) -> Int[Array, " trial"]:
-    """An option with probability proportional to its weight."""
-    running = [weights[0]]
-    for weight in weights[1:]:
-        running.append(running[-1] + weight)
-    return total([(part < u * running[-1]).astype(jnp.int32) for part in running])
+def _pick(
+    weights: Float[Array, "option trial"], is_current: Bool[Array, "option trial"], u: Trials
+) -> Int[Array, " trial"]:
+    """An option by its weight, and another than the current one as often as that allows.
+
+    The options lie on a circle, and it takes the one opposite a random point of the current one.
+    """
+    ends = list(accumulate(weights))
+    points = [end - u * weight for end, weight in zip(ends, weights, strict=True)]
+    point = total([jnp.where(*pair, 0) for pair in zip(is_current, points, strict=True)])
+    opposite = (point + ends[-1] / 2) % ends[-1]
+    return total([(end <= opposite).astype(jnp.int32) for end in ends])
 
 
 def update(
@@ -98,12 +105,13 @@ def update(
     log_weight = materialize_on_cpu(
         jnp.where((paths != PAD) & (left > 0) & (share > 0), log_weight, -jnp.inf)
     )
+    is_current = (paths == latent.path) & (paths != PAD)
     if rival is not None:
+        is_current = jnp.vstack([is_current, latent.path == PAD])
         log_area = jnp.log(sd * math.sqrt(2 * math.pi)) + log_normal_cdfs(-z0)[0]
         log_weight = materialize_on_cpu(jnp.vstack([log_weight, rival + log_area]))
-    choice = materialize(
-        _pick(materialize_on_cpu(jnp.exp(log_weight - reduce(jnp.maximum, list(log_weight)))), u[0])
-    )
+    weights = materialize_on_cpu(jnp.exp(log_weight - reduce(jnp.maximum, list(log_weight))))
+    choice = materialize(_pick(weights, is_current, u[0]))
 
     def chosen(values: Array) -> Array:
         return materialize_on_cpu(

@@ -21,6 +21,8 @@ Rows = Float[Array, "row person"]
 """Link values."""
 Coefficients = Int[Array | np.ndarray, "*coefficient"]
 
+_OVERRELAXATION = 0.85  # a proposal goes this share of its old distance beyond the centre
+
 
 class Factorised(NamedTuple):
     """A likelihood that is a product over people and rows of link values."""
@@ -72,7 +74,8 @@ def _newton_step(noise: Array, log_density: Callable[[Array], Array], x: Array) 
             lambda y: jax.jvp(log_density, (y,), (ones,)), (x,), (ones,)
         )
         precision = jnp.maximum(jnp.abs(bend), 1e-2)
-        return materialize_on_cpu((value, x + slope / precision, precision))
+        centre = x + (1 + _OVERRELAXATION) * slope / precision
+        return materialize_on_cpu((value, centre, precision / (1 - _OVERRELAXATION**2)))
 
     value, centre, precision = expansion(x)
     proposal = centre + noise[0] / jnp.sqrt(precision)
@@ -87,7 +90,7 @@ def _newton_step(noise: Array, log_density: Callable[[Array], Array], x: Array) 
 def newton_metropolis(key: PRNGKeyArray, log_density: Callable[[Array], Array], x: Array) -> Array:
     """Update independent scalars, each proposed from its density's local Gaussian.
 
-    For a Gaussian density that is an exact draw, and it is never rejected.
+    Proposals are overrelaxed (Adler 1981). For a Gaussian density they are never rejected.
     """
     return _newton_step(_noise(key, x.shape), log_density, x)
 

@@ -1,9 +1,10 @@
 """Blocked Gibbs sampling with data augmentation (Klauer & Kellen 2018, section 3 and appendix).
 
-A sweep draws each trial's path, process times and probit variates, for the edges on its path only.
-Given these the likelihood is a product over people and rows of link values, with a few sufficient
-statistics. The person block follows, and then the population twice: centred, with people held
-still, and non-centred, with people carried along.
+A sweep draws each trial's path and the process times on it. The paper's probit variates are left
+out, since the outcomes' counts alone leave the probits more room. The likelihood is then a product
+over people and rows of link values, with a few sufficient statistics. The person block follows, and
+then the population twice: centred, with people held still, and non-centred, with them carried
+along.
 """
 
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rtmpt_jax.hierarchy import conditionals
@@ -36,16 +36,17 @@ from rtmpt_kernels.fusion import materialize_on_cpu, total
 from rtmpt_kernels.latent import Latent
 from rtmpt_kernels.layout import PAD, padded
 from rtmpt_kernels.mills import log_normal_cdfs
-from rtmpt_kernels.variates import gamma, uniform
+from rtmpt_kernels.variates import gamma
 
-SWEEPS = 4  # to an iteration
+SWEEPS = 2  # to an iteration
 _SETTLING = 50  # updates of the latent data before the first sweep
 
 
 class Statistics(NamedTuple):
     """The count and sum of the latent variates of each row, and the motor times' squares.
 
-    Contaminants have a row after the tree's, whose variate is 1 for each of them and else 0.
+    A probit's variate is 1 for a plus outcome, and else 0. Contaminants have a row after the
+    tree's, whose variate is 1 for each of them.
     """
 
     counts: Rows
@@ -74,19 +75,10 @@ def _link_values(target: Posterior, state: State, data: TreeData) -> Rows:
     return links.stacked(*PARAMETERS, MOTOR_TIME, CONTAMINANTS)
 
 
-def _statistics(
-    target: Posterior, key: PRNGKeyArray, values: Rows, latent: Latent, data: TreeData
-) -> Statistics:
-    """Draw the probit variates (Albert & Chib 1993), and add up all variates."""
+def _statistics(target: Posterior, values: Rows, latent: Latent, data: TreeData) -> Statistics:
     lowered, person, (size, people) = _lowered(target), data.schedule.person, values.shape
     process = jnp.asarray(lowered.edge_process)[:, latent.path]
-    sign = jnp.where(jnp.asarray(lowered.edge_plus)[:, latent.path], 1.0, -1.0)
-    probit = materialize_on_cpu(values[process, person])
-    plus, minus = materialize_on_cpu(tuple(map(jnp.exp, log_normal_cdfs(values))))
-    side = jnp.where(sign > 0, plus[process, person], minus[process, person])
-    below = materialize_on_cpu(side * uniform(key, probit.shape))
-    variate = materialize_on_cpu(probit - sign * ndtri(below))
-
+    is_plus = jnp.asarray(lowered.edge_plus)[:, latent.path]
     time = jnp.asarray(lowered.layout.edge_time)[:, latent.path]
     response = jnp.asarray(lowered.category_response)[data.seen.packed.category]
     motor = materialize_on_cpu(data.seen.responses.rt - total(latent.times))
@@ -97,7 +89,7 @@ def _statistics(
             lowered.first_motor + response,
         ]
     )
-    variates = jnp.vstack([variate, latent.times, motor])
+    variates = jnp.vstack([is_plus, latent.times, motor])
     if target.observation.contaminants:
         stray = latent.path == PAD
         row = jnp.vstack([jnp.where(stray, size, row), jnp.full(len(person), lowered.rows)])
@@ -170,13 +162,14 @@ class Gibbs:
 
         def terms(row: Int[Array, "..."], x: Float[Array, "... person"]) -> Array:
             count, sums, row = statistics.counts[row], statistics.sums[row], row[..., None]
-            normal = sums * x - count * x * x / 2
-            log_positive, _ = log_normal_cdfs(x / sd)
-            motor = normal / sd**2 - count * log_positive
+            is_probit = row < lowered.first_time
+            log_positive, log_negative = log_normal_cdfs(jnp.where(is_probit, x, x / sd))
+            outcomes = sums * log_positive + (count - sums) * log_negative
+            motor = (sums * x - count * x * x / 2) / sd**2 - count * log_positive
             timed = jnp.where(row < lowered.first_motor, count * x - sums * jnp.exp(x), motor)
             if target.observation.contaminants:
                 timed = jnp.where(row < lowered.rows, timed, sums * x - count * jax.nn.softplus(x))
-            return jnp.where(row < lowered.first_time, normal, timed)
+            return jnp.where(is_probit, outcomes, timed)
 
         pairs = zip(self.first_rows, self.cells, strict=True)
         support = padded([[first + cell for cell in cells] for first, cells in pairs])
@@ -190,15 +183,21 @@ class Gibbs:
     def sweep(
         self, target: Posterior, key: PRNGKeyArray, state: State, latent: Latent, data: TreeData
     ) -> tuple[State, Latent]:
+        """Two overrelaxed blocks would undo each other, so the latent data are drawn between."""
         keys = iter(jax.random.split(key, 6))
         structure, prior, membership = target.structure, data.prior, data.design.membership
-        latent = materialize_on_cpu(_update_latent(target, next(keys), state, latent, data))
-        values = _link_values(target, state, data)
-        statistics = _statistics(target, next(keys), values, latent, data)
-        complete = self._complete_likelihood(target, statistics, state, data)
-        state, values = conditionals.update_people(structure, next(keys), complete, state, values)
-        # This step leaves every person's coefficients, and so the values, as they are.
+
+        def completed(state: State, latent: Latent) -> tuple[Latent, Rows, Statistics, Factorised]:
+            latent = materialize_on_cpu(_update_latent(target, next(keys), state, latent, data))
+            values = _link_values(target, state, data)
+            statistics = _statistics(target, values, latent, data)
+            complete = self._complete_likelihood(target, statistics, state, data)
+            return latent, values, statistics, complete
+
+        latent, values, _, complete = completed(state, latent)
+        state, _ = conditionals.update_people(structure, next(keys), complete, state, values)
         state = conditionals.given_effects(structure, next(keys), prior, membership, state)
+        latent, values, statistics, complete = completed(state, latent)
         state = conditionals.carry_people(
             structure, next(keys), complete, prior, membership, state, values
         )
