@@ -24,7 +24,7 @@ import xarray as xr
 from benchmark_jobs import Job, jobs, write_inputs
 from common import HERE, hardware
 
-_FLAGS = {"formulas": "--formula", "columns": "--column"}
+_FLAGS = {"formulas": "--formula", "columns": "--column", "kinds": "--kind"}
 _COMMAND_LINE = "from rtmpt_jax.cli.main import app; app()"
 _FINISHED = 0, 3  # converged, or not
 

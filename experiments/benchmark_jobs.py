@@ -26,6 +26,21 @@ class Job(NamedTuple):
     in_first_release: bool = True
 
 
+def _write_tasks(folder: Path, tasks: int) -> None:
+    """Each task has a detection and a guess of its own."""
+    lines, means = [], {"motor[all]": 450}
+    for task in range(tasks):
+        d, g = f"d{task}", f"g{task}"
+        lines += [f"old{task} ; hit ; {d} + (1-{d})*{g}", f"old{task} ; miss ; (1-{d})*(1-{g})"]
+        lines += [f"new{task} ; fa ; (1-{d})*{g}", f"new{task} ; cr ; {d} + (1-{d})*(1-{g})"]
+        means |= {d: 0.6, g: 0.45, f"{d}-": 180, f"{d}+": 90, f"{g}-": 120, f"{g}+": 70}
+    model = folder / f"tasks_{tasks}.eqn"
+    model.write_text("\n".join(lines))
+    truth = rtmpt.Truth(means, {"*": 0.25, "motor[all]": 50}, motor_sd=40, max_motor_sd=100)
+    table = rtmpt.simulate(model, truth, people=20, trials=72, seed=_SEED)
+    table.round().to_csv(model.with_suffix(".csv"), index=False)
+
+
 def write_inputs(folder: Path) -> None:
     folder.mkdir(parents=True)
     example = pd.read_csv(EXAMPLE[1], sep=" ")
@@ -35,6 +50,13 @@ def write_inputs(folder: Path) -> None:
         table = rtmpt.simulate(tree, truth, people=people, trials=trials, seed=_SEED).round()
         table = table.assign(eight=table.index % 8, nine=table.index % 9)
         table.to_csv(folder / f"{name}.csv", index=False)
+    for size in (1, 10):
+        _write_tasks(folder, size)
+        item = np.arange(100 * size)
+        plan = pd.DataFrame({"item": item, "frequency": item % 20 + 1})
+        truth = contaminants.LAW_TRUTH
+        table = rtmpt.simulate(contaminants.LAW, truth, people=25, plan=plan, seed=_SEED)
+        table.round().to_csv(folder / f"items_{len(item)}.csv", index=False)
     law = rtmpt.Truth(
         {"shift": 350, "shape": 1.8, "Intercept": 2, "x": -0.3},
         {"shift": 50, "shape": 0.001, "Intercept": 0.4, "x": 0.1},
@@ -66,7 +88,7 @@ def jobs(inputs: Path) -> dict[str, Job]:
         ),
         "example, one detection": Job("fit", EXAMPLE, AS_IN_THE_PAPER | one_detection),
         "example by Gibbs": Job(
-            "fit", EXAMPLE, AS_IN_THE_PAPER | {"sampler": "gibbs", "max_iterations": 2000}
+            "fit", EXAMPLE, AS_IN_THE_PAPER | {"sampler": "gibbs", "max_iterations": 4000}
         ),
         "compare": Job("compare", (), {}, after=rivals),
         "report": Job("report", (), {}, after=("example",)),
@@ -75,6 +97,16 @@ def jobs(inputs: Path) -> dict[str, Job]:
         "ten times the people": Job("fit", (small[0], inputs / "people.csv"), one_detection),
         "ten times the trials": Job("fit", (small[0], inputs / "trials.csv"), one_detection),
         **{
+            f"{2 * tasks} processes": Job(
+                "fit", (inputs / f"tasks_{tasks}.eqn", inputs / f"tasks_{tasks}.csv"), {}
+            )
+            for tasks in (1, 10)
+        },
+        **{
+            f"{items} items": Job("regress", (contaminants.LAW, inputs / f"items_{items}.csv"), {})
+            for items in (100, 1000)
+        },
+        **{
             f"{values} values": Job("fit", small, one_detection | {"formulas": [f"g ~ {values}"]})
             for values in ("eight", "nine")
         },
@@ -82,6 +114,12 @@ def jobs(inputs: Path) -> dict[str, Job]:
             kind: Job("fit", small, one_detection | {"process_times": kind}, in_first_release=False)
             for kind in ("wald", "diffusion")
         },
+        "orders": Job(
+            "orders",
+            (inputs / "small.csv", "detect_guess", "default_interventionist"),
+            one_detection | {"kinds": ["exponential-normal", "exponential-exgaussian"]},
+            in_first_release=False,
+        ),
         "Arnold": Job("fit", ARNOLD, AS_IN_THE_PAPER | {"outliers": "tukey"}),
         "faces": Job("fit", faces, with_items),
         "raw times": Job("regress", raw, {"contaminants": False}),

@@ -18,6 +18,13 @@ if __name__ == "__main__":
         print(rtmpt.compare(*map(rtmpt.load, inputs), **options))
     elif command == "report":
         rtmpt.write_report(rtmpt.load(inputs[0]), Path(inputs[0], "report.html"))
+    elif command == "orders":
+        trials, *names = inputs
+        restrictions = options.pop("restrict")
+        models = {name: tree_model(name, restrictions) for name in names}
+        orders = rtmpt.compare_orders(models, trials, progress=False, **options)
+        print(orders)
+        sys.exit(0 if orders.converged else 3)
     else:
         model, trials = inputs
         if command == "fit":
