@@ -1,7 +1,7 @@
 """Time what users wait for, beside the first release.
 
     git worktree add FIRST 9a15c1a
-    python experiments/benchmark.py OUT --first FIRST [JOB ...]
+    python experiments/benchmark.py OUT [JOB ...] --first FIRST
 
 Each run is a new process. A cold one starts with no compiled code but that of the jobs before it,
 and a warm one repeats it. Runs that OUT holds already are not made again.
@@ -26,6 +26,7 @@ from common import HERE, hardware
 
 _FLAGS = {"formulas": "--formula", "columns": "--column", "kinds": "--kind"}
 _COMMAND_LINE = "from rtmpt_jax.cli.main import app; app()"
+_WAYS, _CACHES = ("python", "command"), ("cold", "warm")
 _FINISHED = 0, 3  # converged, or not
 
 
@@ -148,8 +149,8 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("jobs", nargs="*", help="by default all of benchmark_jobs.py")
     parser.add_argument("--first", type=Path, help="a checkout of 9a15c1a")
-    parser.add_argument("--through", nargs="+", default=["python", "command"])
-    parser.add_argument("--cache", nargs="+", default=["cold", "warm"])
+    parser.add_argument("--through", nargs="+", choices=_WAYS, default=_WAYS)
+    parser.add_argument("--cache", nargs="+", choices=_CACHES, default=_CACHES)
     parser.add_argument("--seeds", nargs="+", type=int, default=[1])
     parser.add_argument("--limit", type=int, default=1800, help="CPU-seconds for one run")
     chosen = parser.parse_intermixed_args()

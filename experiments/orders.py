@@ -63,6 +63,8 @@ def observed(data: str, out: Path, kinds: list[str]) -> Orders:
         own = options | dict(zip(("process_times", "motor_times"), kind.split("-"), strict=True))
         if data == "shooter" and kind.startswith("diffusion"):
             own["formulas"] = "drift[A] ~ race"
+        if data == "arnold" and kind.startswith("wald"):  # a full run would take hours
+            own |= {"ess": 100, "r_hat": 1.05}
         for name, model in models.items():
             fit = fits[Rival(name, kind)] = kept(
                 out / f"{name}_{kind}", rtmpt.fit, model, trials, **own
