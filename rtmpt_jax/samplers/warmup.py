@@ -104,14 +104,12 @@ def _gradient_error(engine: Engine, explorers: Sequence[Explorer], metric: Held)
     return (yield from result_of(engine.call(gradient_error, draws, metric, static=engine.quick)))
 
 
-def _mend_gradient(engine: Engine, explorers: Sequence[Explorer], metric: Held) -> Work[bool]:
+def _mend_gradient(engine: Engine, explorers: Sequence[Explorer], metric: Held) -> Work[None]:
     """No step size makes up for a wrong gradient. If it is wrong, go over to the careful one."""
-    if engine.target == engine.target.careful:
-        return False
-    error = yield from _gradient_error(engine, explorers, metric)
-    if error > _MOST_GRADIENT_ERROR:
-        engine.target = engine.target.careful
-    return bool(error > _MOST_GRADIENT_ERROR)
+    if engine.target != engine.target.careful:
+        error = yield from _gradient_error(engine, explorers, metric)
+        if error > _MOST_GRADIENT_ERROR:
+            engine.target = engine.target.careful
 
 
 def _retry_quick_gradient(engine: Engine, tuned: Sequence[Tuned]) -> Work[None]:
@@ -143,13 +141,13 @@ def tune(
     tuning = with_step_size(median(explorer.step_size for explorer in group))
     for rate in stage.rates:
         for _ in range(1 + _MOST_REPEATS):
-            call = engine.advance(hmc.advance, chains, tuning, adapt=rate)
+            call, steered = engine.advance(hmc.advance, chains, tuning, adapt=rate), engine.target
             ((chains, positions, statistics, step_sizes),) = yield [call]
             steps, step_size = tuning.steps, median(step_sizes)
-            if step_size < _SUSPECT_STEP_SIZE and (
+            if step_size < _SUSPECT_STEP_SIZE:
                 yield from _mend_gradient(engine, group, metric)
-            ):
-                tuning = with_step_size(FIRST_STEP_SIZE)
+            if engine.target != steered:  # perhaps for the sake of another group
+                tuning = with_step_size(max(step_size, FIRST_STEP_SIZE))
                 continue
             tuning = with_step_size(step_size)
             if tuning.steps < _MOST_SHRINKING * steps:

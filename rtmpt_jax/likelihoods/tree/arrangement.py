@@ -60,7 +60,12 @@ def copies_for(
 
 
 def _packing(
-    counts: Int[np.ndarray, "category unit"], *, nodes: bool, spare: bool, mixture: bool
+    counts: Int[np.ndarray, "category unit"],
+    *,
+    nodes: bool,
+    spare: bool,
+    mixture: bool,
+    inverted: bool,
 ) -> Packing:
     """Sizes that suit cells of about these counts. ``spare`` ones hold for any other counts."""
     typical = counts.sum() / (counts > 0).sum()
@@ -70,6 +75,8 @@ def _packing(
     tiles = worst_case if spare else rounded_up(needed, bits=3 if nodes else 4)
     # The gradient's error grows with the norm of the counts, and falls sixfold per two nodes.
     enough = 8 + 2 * max(0, math.ceil(math.log(np.linalg.norm(counts) / 450, 6)))
+    if inverted:  # such densities rise more steeply, and a node costs little beside the transforms
+        enough += 8
     if mixture:  # its log density bends sharply where the contaminants take over
         enough += 6
         nodes = nodes and enough * counts.size < tiles * width
@@ -102,7 +109,7 @@ def arrange(
             grids[key] = Grid(row, unit if by_unit else person, by_unit)
 
     lowered, times = lower(model, copies), bool(table.keys(model.motor.mean))
-    mixture = bool(table.keys(CONTAMINANTS))
+    mixture, is_inverted = bool(table.keys(CONTAMINANTS)), not has_closed_form(model)
     first = lowered.copy_categories[0][copy]
     first_category = lowered.category_source[first]
     packing = Packing(len(rows), 1, 0)
@@ -115,18 +122,20 @@ def arrange(
         rt = responses.rt[responses.rt < np.inf]
         is_tame = np.abs(np.log(rt / np.median(rt))).max() < np.log(_EXTREME)
         nodes = times and (mixture or bool(is_tame))
-        packing = _packing(counts, nodes=nodes, spare=planned, mixture=mixture)
+        packing = _packing(
+            counts, nodes=nodes, spare=planned, mixture=mixture, inverted=is_inverted
+        )
 
     occasion = _numbered(unit, copy, *rows.filter(["deadline"]).to_numpy().T)
     example = np.unique(occasion, return_index=True)[1]
     layout = unit, copy, first - first_category, unit[example], copy[example]
     shared = model, copies, units, per_trial, times, packing
     inverted = Inverted(*shared, contaminants=mixture)
-    if not (planned or has_closed_form(model)):
+    if is_inverted and not planned:
         harmonics = harmonics_for(np.asarray(responses.rt), person, mixture)
         inverted = replace(inverted, harmonics=harmonics)
     return Arrangement(
-        likelihood=ClosedForm(*shared) if has_closed_form(model) else inverted,
+        likelihood=inverted if is_inverted else ClosedForm(*shared),
         layout=TreeLayout._make(map(as_input, layout)),
         grids=grids,
         unit=unit,
