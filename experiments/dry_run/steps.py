@@ -31,7 +31,14 @@ def cases() -> dict:
     trees = design_table(model, spec["design"]["people"], spec["design"]["trials"], None, ())
     words = pd.DataFrame({"item": np.arange(300), "x": np.geomspace(1, 200, 300)})
     times = design_table(LAW, 24, None, words, ())
+    recognition = Model.builtin("detect_guess")
+    faces = pd.DataFrame({"item": np.arange(200), "tree": np.resize(recognition.trees, 200)})
+    by_item = {"formulas": ["do ~ 1 + (1 | item)", "dn ~ 1 + (1 | item)"]}
     return {
+        "item effects": (
+            planned_model(recognition, design_table(recognition, 40, None, faces, ()), by_item),
+            "hmc",
+        ),
         "recovery design, HMC": (planned_model(model, trees, {}), "hmc"),
         "recovery design, Gibbs": (planned_model(model, trees, {}), "gibbs"),
         "with contaminants": (planned_model(model, trees, {"contaminants": True}), "hmc"),
