@@ -73,15 +73,15 @@ def replayed(work, recordings: list[Recording], dataset: int, iterations: int):
     def answer(call, result):
         nonlocal done
         name = step_of(call).__name__
+        if name == "worst_mixing":  # a CPU judges its draws without this step
+            ess = np.inf if done >= iterations else _SHORT_ESS
+            return np.full_like(result[0], ess), np.ones_like(result[1])
         known = own.get(name) or next(r.answers[name] for r in recordings if name in r.answers)
         told = known[min(asked[name], len(known) - 1)]
         asked[name] += 1
         if step_of(call) is hmc.advance:
             *_, thin, adapt = map(plain, call.arguments)
             done += 0 if adapt else CHUNK * thin
-        if name == "worst_mixing":
-            ess = np.inf if done >= iterations else _SHORT_ESS
-            told = np.full_like(told[0], ess), np.ones_like(told[1])
         return (*result[: call.keep], *told) if call.keep else told
 
     while True:
@@ -89,4 +89,5 @@ def replayed(work, recordings: list[Recording], dataset: int, iterations: int):
             calls = work.send(results)
         except StopIteration as end:
             return end.value
-        results = list(map(answer, calls, (yield calls)))
+        answers = yield calls
+        results = [answer(*pair) for pair in zip(calls, answers, strict=True)]
