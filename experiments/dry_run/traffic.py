@@ -50,10 +50,10 @@ def _turns(compiled) -> list[int | str]:
                 body = re.search(r"body=(%[\w.-]+)", rest)[1]
                 yield from visit(body, int(known[1]) if known else scope)
             else:
-                branches = [x for x in re.findall(r"%[\w.-]+", rest) if x in computations]
-                turns = ("jump", "trajectory") if scope == "jump" else [1] * len(branches)
-                for branch, taken in zip(branches, turns, strict=True):
-                    yield from visit(branch, taken)
+                for branch in (x for x in re.findall(r"%[\w.-]+", rest) if x in computations):
+                    leaps = any("leapfrog" in row[-1] for row in computations[branch])
+                    move = "trajectory" if leaps else "jump"
+                    yield from visit(branch, move if scope == "jump" else 1)
 
     return list(visit(entry, 1))
 
