@@ -93,13 +93,7 @@ def _counts(call: Call) -> dict[str, float]:
         iteration = np.arange(CHUNK * thin)
         steps = np.ceil(tuning.steps * hmc.length_jitter(iteration)).mean()
         due = jumps.is_due(tuning.jumps, iteration).mean()
-        return {
-            "iterations": CHUNK * thin,
-            "leapfrog": steps + 1,
-            "moves": 1 + due,
-            "jump": due / (1 + due),
-            "trajectory": 1 / (1 + due),
-        }
+        return {"iterations": CHUNK * thin, "leapfrog": steps + 1, "jumps": due}
     if step is metric.estimate_metric:
         sizes = call.static[1].dimensions
         return {"probes": -(-metric.METRIC_DRAWS // (sizes.dense + sizes.block)) + arguments[-1]}
@@ -130,12 +124,18 @@ def _expected_largest(sample: list[int], size: int) -> float:
     return float(values @ np.diff((np.cumsum(counts) / len(sample)) ** size, prepend=0))
 
 
+def _in_moves(counts: dict[str, float]) -> dict[str, float]:
+    """An iteration's moves are one trajectory and its jumps. Each branch has a share of them."""
+    moves = 1 + counts.get("jumps", 0)
+    return counts | {"moves": moves, "trajectory": 1 / moves, "jump": 1 - 1 / moves}
+
+
 def by_step(launched: list[Batch], repairs: list[int]) -> dict[str, np.ndarray]:
     """For each step: its batches, kernels, bytes moved, and the bytes that its calls needed."""
     sums, typical = defaultdict(lambda: np.zeros(4)), {"repair": np.mean(repairs)}
     for step, loops, width, counts in launched:
         longest = {name: max(own[name] for own in counts) for name in counts[0]}
         longest["repair"] = _expected_largest(repairs, CHAINS * len(counts))
-        needed = sum(traffic.totals(loops, own | typical)[1] for own in counts) / width
-        sums[step] += 1, *traffic.totals(loops, longest), needed
+        needed = sum(traffic.totals(loops, _in_moves(own | typical))[1] for own in counts) / width
+        sums[step] += 1, *traffic.totals(loops, _in_moves(longest)), needed
     return sums
