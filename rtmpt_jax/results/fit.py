@@ -232,12 +232,12 @@ class Fit:
         device: str = "auto",
         progress: bool = True,
     ) -> "Fit":
-        """Continue the chains, for at most ``iterations`` more, and return the longer fit.
+        """Continue the chains, and return the longer fit.
 
         Args:
             ess: It stops once it has converged with this many effective draws. By default that is
                 400, or twice as many as now if this fit has converged already.
-            iterations: The most further iterations of each chain.
+            iterations: The most further iterations of each chain, rounded up to the next check.
             checkpoint, device, progress: As in `fit`.
         """
         outcome = self.draws.outcome
