@@ -93,7 +93,7 @@ def _counts(call: Call) -> dict[str, float]:
         iteration = np.arange(CHUNK * thin)
         steps = np.ceil(tuning.steps * hmc.length_jitter(iteration)).mean()
         due = jumps.is_due(tuning.jumps, iteration).mean()
-        return {"iterations": CHUNK * thin, "leapfrog": steps + 1, "jumps": due}
+        return {"iterations": CHUNK * thin, "leapfrog": steps + 1, "due": due}
     if step is metric.estimate_metric:
         sizes = call.static[1].dimensions
         return {"probes": -(-metric.METRIC_DRAWS // (sizes.dense + sizes.block)) + arguments[-1]}
@@ -126,7 +126,7 @@ def _expected_largest(sample: list[int], size: int) -> float:
 
 def _in_moves(counts: dict[str, float]) -> dict[str, float]:
     """An iteration's moves are one trajectory and its jumps. Each branch has a share of them."""
-    moves = 1 + counts.get("jumps", 0)
+    moves = 1 + counts.get("due", 0)
     return counts | {"moves": moves, "trajectory": 1 / moves, "jump": 1 - 1 / moves}
 
 

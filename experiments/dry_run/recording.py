@@ -89,5 +89,5 @@ def replayed(work, recordings: list[Recording], dataset: int, iterations: int):
             calls = work.send(results)
         except StopIteration as end:
             return end.value
-        answers = yield calls
-        results = [answer(*pair) for pair in zip(calls, answers, strict=True)]
+        zeros = yield calls
+        results = [answer(call, result) for call, result in zip(calls, zeros, strict=True)]

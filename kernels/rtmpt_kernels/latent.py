@@ -48,7 +48,7 @@ def _pick(
     """
     ends = list(accumulate(weights))
     points = [end - u * weight for end, weight in zip(ends, weights, strict=True)]
-    point = total([jnp.where(*pair, 0) for pair in zip(is_current, points, strict=True)])
+    point = total([jnp.where(is_it, x, 0) for is_it, x in zip(is_current, points, strict=True)])
     opposite = (point + ends[-1] / 2) % ends[-1]
     return total([(end <= opposite).astype(jnp.int32) for end in ends])
 

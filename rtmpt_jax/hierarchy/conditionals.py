@@ -124,7 +124,7 @@ def given_effects(
 
 def update_people(
     structure: Structure, key: PRNGKeyArray, likelihood: Factorised, state: State, values: Rows
-) -> tuple[State, Rows]:
+) -> State:
     """Update one effect after another, in all people at once."""
     people, means = state.people, jnp.array(structure.means_of_people)
     root = invert_lower(people.factor)
@@ -140,8 +140,8 @@ def update_people(
         change = _newton_step(noise[:, j], log_density, jnp.zeros_like(gap))
         return effects.at[j].add(change), likelihood.changed(values, means[j], change)
 
-    effects, values = jax.lax.fori_loop(0, len(means), update, (people.values, values))
-    return state.with_people(people._replace(values=effects)), values
+    effects, _ = jax.lax.fori_loop(0, len(means), update, (people.values, values))
+    return state.with_people(people._replace(values=effects))
 
 
 def carry_people(

@@ -3,8 +3,8 @@
 A sweep draws each trial's path and the process times on it. The paper's probit variates are left
 out, since the outcomes' counts alone leave the probits more room. The likelihood is then a product
 over people and rows of link values, with a few sufficient statistics. The person block follows, and
-then the population twice: centred, with people held still, and non-centred, with them carried
-along.
+then the population twice: centred, with people held still, and, after new paths and times,
+non-centred, with the people carried along.
 """
 
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ _SETTLING = 50  # updates of the latent data before the first sweep
 class Statistics(NamedTuple):
     """The count and sum of the latent variates of each row, and the motor times' squares.
 
-    A probit's variate is 1 for a plus outcome, and else 0. Contaminants have a row after the
+    A probability's row counts outcomes, with 1 for plus. Contaminants have a row after the
     tree's, whose variate is 1 for each of them.
     """
 
@@ -75,8 +75,11 @@ def _link_values(target: Posterior, state: State, data: TreeData) -> Rows:
     return links.stacked(*PARAMETERS, MOTOR_TIME, CONTAMINANTS)
 
 
-def _statistics(target: Posterior, values: Rows, latent: Latent, data: TreeData) -> Statistics:
-    lowered, person, (size, people) = _lowered(target), data.schedule.person, values.shape
+def _statistics(
+    target: Posterior, shape: tuple[int, ...], latent: Latent, data: TreeData
+) -> Statistics:
+    """For link values of this shape."""
+    lowered, person, (size, people) = _lowered(target), data.schedule.person, shape
     process = jnp.asarray(lowered.edge_process)[:, latent.path]
     is_plus = jnp.asarray(lowered.edge_plus)[:, latent.path]
     time = jnp.asarray(lowered.layout.edge_time)[:, latent.path]
@@ -190,12 +193,12 @@ class Gibbs:
         def completed(state: State, latent: Latent) -> tuple[Latent, Rows, Statistics, Factorised]:
             latent = materialize_on_cpu(_update_latent(target, next(keys), state, latent, data))
             values = _link_values(target, state, data)
-            statistics = _statistics(target, values, latent, data)
+            statistics = _statistics(target, values.shape, latent, data)
             complete = self._complete_likelihood(target, statistics, state, data)
             return latent, values, statistics, complete
 
         latent, values, _, complete = completed(state, latent)
-        state, _ = conditionals.update_people(structure, next(keys), complete, state, values)
+        state = conditionals.update_people(structure, next(keys), complete, state, values)
         state = conditionals.given_effects(structure, next(keys), prior, membership, state)
         latent, values, statistics, complete = completed(state, latent)
         state = conditionals.carry_people(

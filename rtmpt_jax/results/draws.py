@@ -109,8 +109,8 @@ def _read_out(target: Target, position: Position, data: Data) -> tuple[dict, Par
     return target.report(parameters, data), parameters
 
 
-def _in_seven_digits(values: Any) -> Any:
-    """The positions that they come from have no more, and a file takes half the room."""
+def _rounded_to_float32(values: Any) -> Any:
+    """In their own type. The positions are no more precise, and a file takes half the room."""
     return jax.tree.map(lambda x: x.astype(np.float32).astype(x.dtype), values)
 
 
@@ -123,8 +123,8 @@ def _labelled(
     flat = evaluator.without_trials().over(_read_out, [rows])
     reported, parameters = jax.tree.map(lambda x: x.reshape(chains, draws, *x.shape[1:]), flat)
     if "category" in bound.explained:  # a regression's shift could be rounded past a time
-        parameters = parameters._replace(effects=_in_seven_digits(parameters.effects))
-    return bound.estimands.dataset(_in_seven_digits(reported)), bound.schema.named(parameters)
+        parameters = parameters._replace(effects=_rounded_to_float32(parameters.effects))
+    return bound.estimands.dataset(_rounded_to_float32(reported)), bound.schema.named(parameters)
 
 
 def _mode_draws(bound: BoundModel, evaluator: Evaluator, mode: Mode) -> ModeDraws:

@@ -126,7 +126,7 @@ def _trajectory_end(
 class _Moves(NamedTuple):
     """An iteration under way."""
 
-    number: Int[Array, ""]
+    turn: Int[Array, ""]
     jump_waits: Bool[Array, ""]
     """These two are the same in a whole batch."""
     chain: Chain
@@ -161,21 +161,21 @@ def _moved(
             return jax.lax.cond(is_trajectory, end, lambda: (offer(), jnp.zeros(())))
 
     def move(moves: _Moves) -> _Moves:
-        number, jump_waits, chain, travels, made = moves
-        propose_key, accept_key, keep_key = jax.random.split(jax.random.fold_in(key, number), 3)
+        turn, jump_waits, chain, travels, made = moves
+        propose_key, accept_key, keep_key = jax.random.split(jax.random.fold_in(key, turn), 3)
         is_trajectory = longest(travels)
         proposal, energy = propose(propose_key, chain, is_trajectory)
         correction = jnp.where(travels == is_trajectory, proposal.correction, -jnp.inf)
         proposal = proposal._replace(correction=correction)  # a kept position waits for the batch
         chain, surplus = accept_or_reject(target, accept_key, chain, proposal, data)
         made = Transition(
-            acceptance=jnp.where(number == 0, jnp.exp(jnp.minimum(surplus, 0)), made.acceptance),
+            acceptance=jnp.where(turn == 0, jnp.exp(jnp.minimum(surplus, 0)), made.acceptance),
             diverged=made.diverged | (travels & (surplus < -_DIVERGENCE)),
             steps=made.steps + travels * steps,
-            energy=jnp.where(number == 0, energy, made.energy),
+            energy=jnp.where(turn == 0, energy, made.energy),
         )
         travels &= jax.random.exponential(keep_key) < tuning.valleys.filling(chain.position)
-        return _Moves(number + 1, jump_waits & is_trajectory, chain, travels, made)
+        return _Moves(turn + 1, jump_waits & is_trajectory, chain, travels, made)
 
     nothing = Transition(jnp.zeros(()), jnp.array(False), jnp.zeros_like(steps), jnp.zeros(()))
     start = _Moves(jnp.array(0), longest(due), *batched_like((chain, True, nothing), key))

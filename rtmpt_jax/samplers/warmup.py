@@ -141,12 +141,13 @@ def tune(
     tuning = with_step_size(median(explorer.step_size for explorer in group))
     for rate in stage.rates:
         for _ in range(1 + _MOST_REPEATS):
-            call, steered = engine.advance(hmc.advance, chains, tuning, adapt=rate), engine.target
+            target_used = engine.target
+            call = engine.advance(hmc.advance, chains, tuning, adapt=rate)
             ((chains, positions, statistics, step_sizes),) = yield [call]
             steps, step_size = tuning.steps, median(step_sizes)
             if step_size < _SUSPECT_STEP_SIZE:
                 yield from _mend_gradient(engine, group, metric)
-            if engine.target != steered:  # perhaps for the sake of another group
+            if engine.target != target_used:  # this group or another found the gradient wrong
                 tuning = with_step_size(max(step_size, FIRST_STEP_SIZE))
                 continue
             tuning = with_step_size(step_size)

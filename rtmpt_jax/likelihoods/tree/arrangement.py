@@ -65,7 +65,7 @@ def _packing(
     nodes: bool,
     spare: bool,
     mixture: bool,
-    inverted: bool,
+    is_inverted: bool,
 ) -> Packing:
     """Sizes that suit cells of about these counts. ``spare`` ones hold for any other counts."""
     typical = counts.sum() / (counts > 0).sum()
@@ -75,7 +75,7 @@ def _packing(
     tiles = worst_case if spare else rounded_up(needed, bits=3 if nodes else 4)
     # The gradient's error grows with the norm of the counts, and falls sixfold per two nodes.
     enough = 8 + 2 * max(0, math.ceil(math.log(np.linalg.norm(counts) / 450, 6)))
-    if inverted:  # such densities rise more steeply, and a node costs little beside the transforms
+    if is_inverted:  # such densities rise more steeply, and nodes cost little beside transforms
         enough += 8
     if mixture:  # its log density bends sharply where the contaminants take over
         enough += 6
@@ -123,7 +123,7 @@ def arrange(
         is_tame = np.abs(np.log(rt / np.median(rt))).max() < np.log(_EXTREME)
         nodes = times and (mixture or bool(is_tame))
         packing = _packing(
-            counts, nodes=nodes, spare=planned, mixture=mixture, inverted=is_inverted
+            counts, nodes=nodes, spare=planned, mixture=mixture, is_inverted=is_inverted
         )
 
     occasion = _numbered(unit, copy, *rows.filter(["deadline"]).to_numpy().T)
